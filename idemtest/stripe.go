@@ -1,0 +1,305 @@
+package idemtest
+
+import (
+	"cmp"
+	"encoding/hex"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/shopspring/decimal"
+)
+
+// StripeConfig sets up a [Stripe]. The zero value is ready to use.
+type StripeConfig struct {
+	// Now is the simulator's clock. The default is time.Now.
+	Now func() time.Time
+	// Account owns the API key. The default is "acct_idemtest".
+	Account string
+	// APIKey is in live mode if it contains "_live_". The default is "sk_test_idemtest".
+	APIKey string
+	// WebhookSecret signs events. The default is "whsec_idemtest".
+	WebhookSecret string
+}
+
+// Stripe simulates Stripe's v1 API. It creates, retrieves and lists payment
+// intents (with confirm, capture and cancel), charges (with capture), refunds,
+// transfers and their reversals, payouts, top-ups, customers and their balance
+// transactions, and invoices (with pay). It keeps events for 30 days and
+// idempotency keys for exactly 24 hours. Each account and mode has its own
+// objects and keys, and any customer or connected account that a request names
+// exists.
+//
+// The payment method or source decides how a payment goes:
+//
+//	pm_card_visa, and any not below           succeeds
+//	pm_card_chargeDeclined                    402, generic_decline
+//	pm_card_chargeDeclinedInsufficientFunds   402, insufficient_funds
+//	pm_card_authenticationRequired            requires_action
+//	pm_card_threeDSecure2Required             requires_action
+//	pm_usBankAccount_processing               processing
+//	pm_card_pendingRefund                     succeeds, and its refunds are pending
+//
+// Payouts and top-ups begin as pending.
+type Stripe struct {
+	*Simulator
+	stripe *stripeAPI
+}
+
+type stripeAPI struct {
+	*world
+	account  string
+	lag      time.Duration
+	objects  map[stripeObjectKey]*stripeObject
+	byID     map[string]*stripeObject
+	lists    map[stripeListKey][]*stripeObject
+	balances map[string]int64 // By currency, for the key's own account. Absent is unlimited.
+}
+
+// NewStripe returns a simulator that is reached in process, until it is started.
+func NewStripe(cfg StripeConfig) *Stripe {
+	api := &stripeAPI{
+		account: cmp.Or(cfg.Account, "acct_idemtest"),
+		objects: map[stripeObjectKey]*stripeObject{}, byID: map[string]*stripeObject{},
+		lists: map[stripeListKey][]*stripeObject{}, balances: map[string]int64{},
+	}
+	s := newSimulator(api, url.URL{Scheme: "https", Host: "api.stripe.invalid"}, cfg.Now,
+		cmp.Or(cfg.APIKey, "sk_test_idemtest"), cmp.Or(cfg.WebhookSecret, "whsec_idemtest"), 24*time.Hour)
+	api.world = s.world
+	return &Stripe{Simulator: s, stripe: api}
+}
+
+// StartStripe returns a simulator that serves on loopback until the test ends.
+func StartStripe(t testing.TB, cfg StripeConfig) *Stripe {
+	t.Helper()
+	s := NewStripe(cfg)
+	s.startFor(t)
+	return s
+}
+
+// Account returns the ID of the account that owns the API key.
+func (s *Stripe) Account() string { return s.stripe.account }
+
+// SetBalance limits the account's funds in one currency, which are unlimited at
+// first. A transfer or payout beyond them gets balance_insufficient. Transfers,
+// payouts, reversals and top-ups change the balance; payments do not, as their
+// funds take days to become available.
+func (s *Stripe) SetBalance(amount decimal.Decimal, currency string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	currency = strings.ToLower(currency)
+	s.stripe.balances[currency] = minorUnits(amount, stripeDecimals(currency))
+}
+
+// SetListLag keeps objects and events out of lists until they are d old. A GET by
+// ID finds them at once.
+func (s *Stripe) SetListLag(d time.Duration) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.stripe.lag = d
+}
+
+// SeedInvoice is like [Simulator.SeedPayment], for an open invoice that a test pays.
+func (s *Stripe) SeedInvoice(amount decimal.Decimal, currency string) string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	c := s.spontaneous()
+	invoice := s.stripe.fixture(c, "invoice", amount, currency)
+	invoice.status = "open"
+	return invoice.id
+}
+
+func (a *stripeAPI) fixture(c *apiCall, kind string, amount decimal.Decimal, currency string) *stripeObject {
+	c.account, c.live = a.account, stripeIsLive(a.apiKeys[0])
+	currency = strings.ToLower(currency)
+	return a.create(c, &stripeObject{kind: kind, amount: minorUnits(amount, stripeDecimals(currency)), currency: currency})
+}
+
+func (a *stripeAPI) seed(c *apiCall, amount decimal.Decimal, currency string, capture bool) string {
+	intent := a.fixture(c, "payment_intent", amount, currency)
+	intent.method, intent.manual = "pm_card_visa", !capture
+	a.attempt(c, intent)
+	return intent.id
+}
+
+func stripeIsLive(apiKey string) bool { return strings.Contains(apiKey, "_live_") }
+
+// stripeDecimals differs from ISO 4217: ISK and UGX have two, and MGA has none.
+func stripeDecimals(currency string) int32 {
+	switch currency {
+	case "bif", "clp", "djf", "gnf", "jpy", "kmf", "krw", "mga", "pyg", "rwf", "vnd", "vuv", "xaf", "xof", "xpf":
+		return 0
+	case "bhd", "jod", "kwd", "omr", "tnd":
+		return 3
+	}
+	return 2
+}
+
+func (a *stripeAPI) authenticate(c *apiCall) *reply {
+	key, isBearer := strings.CutPrefix(c.Header.Get("Authorization"), "Bearer ")
+	if !isBearer {
+		key, _, _ = (&http.Request{Header: c.Header}).BasicAuth()
+	}
+	if !slices.Contains(a.apiKeys, key) {
+		return a.problem(c, problemUnauthorized)
+	}
+	named := cmp.Or(c.Header.Get("Stripe-Context"), c.Header.Get("Stripe-Account"), a.account)
+	c.account, c.live = named[strings.LastIndexByte(named, '/')+1:], stripeIsLive(key)
+	if !strings.HasPrefix(c.account, "acct_") && c.account != a.account {
+		return stripeError(http.StatusForbidden, "account_invalid", "", "The API key has no access to account "+c.account+".")
+	}
+	return nil
+}
+
+func stripeRequestID(c *apiCall) string { return fmt.Sprintf("req_%014d", c.serial) }
+
+const stripeVersion = "2026-05-27.dahlia"
+
+func (a *stripeAPI) stamp(c *apiCall, h http.Header) {
+	h.Set("Stripe-Version", cmp.Or(c.Header.Get("Stripe-Version"), stripeVersion))
+	if h.Get("Stripe-Should-Retry") == "true" && c.account == "" {
+		return // A lock timeout was never processed, and has no request ID.
+	}
+	id := stripeRequestID(c)
+	h.Set("Request-Id", id)
+	if !isRead(c.Method) && c.account != "" {
+		h.Set("Idempotency-Key", cmp.Or(c.Key, fmt.Sprintf("00000000-0000-4000-8000-%012d", c.serial)))
+		h.Set("Original-Request", cmp.Or(h.Get("Original-Request"), id))
+	}
+}
+
+func stripeErrorOf(status int, fields document) *reply {
+	maps.DeleteFunc(fields, func(_ string, value any) bool { return value == "" })
+	return &reply{status: status, body: document{"error": fields}.bytes()}
+}
+
+func stripeError(status int, code, param, message string) *reply {
+	return stripeErrorOf(status, document{"type": "invalid_request_error", "code": code, "param": param, "message": message})
+}
+
+// stripeRefusal is a 400 that is raised while the request runs, and so is stored.
+func stripeRefusal(code, message string) *reply {
+	return stripeError(http.StatusBadRequest, code, "", message).with("Stripe-Should-Retry", "false")
+}
+
+func stripeUnknownURL(c *apiCall) *reply {
+	return stripeError(http.StatusNotFound, "", "", "Unrecognized request URL ("+c.Method+": "+c.Path+").")
+}
+
+func (a *stripeAPI) problem(_ *apiCall, kind problemKind) *reply {
+	switch kind {
+	case problemUnauthorized:
+		return stripeError(http.StatusUnauthorized, "", "", "Invalid API Key provided.")
+	case problemRateLimited:
+		return stripeError(http.StatusTooManyRequests, "rate_limit", "", "Too many requests.").with("Stripe-Rate-Limited-Reason", "global-rate")
+	case problemTransient:
+		return stripeError(http.StatusTooManyRequests, "lock_timeout", "", "Another request is using this object.").with("Stripe-Should-Retry", "true")
+	case problemRefused:
+		return stripeRefusal("amount_too_small", "The amount is below the minimum.")
+	default:
+		return stripeErrorOf(http.StatusInternalServerError, document{"type": "api_error", "message": "An unknown error occurred."}).
+			with("Stripe-Should-Retry", "false")
+	}
+}
+
+func (a *stripeAPI) repeat(c *apiCall, known *keyEntry) *reply {
+	switch {
+	case known.answer == nil:
+		return stripeError(http.StatusConflict, "idempotency_key_in_use", "", "Another request with this key is still in progress.")
+	case !sameStripeRequest(c, known.first):
+		return stripeErrorOf(http.StatusBadRequest, document{
+			"type": "idempotency_error", "message": "This key was first used with other parameters or another endpoint.",
+		})
+	}
+	return known.answer.with("Idempotent-Replayed", "true").with("Original-Request", stripeRequestID(known.first))
+}
+
+func sameStripeRequest(a, b *apiCall) bool {
+	if a.Method != b.Method || a.Path != b.Path {
+		return false
+	}
+	return a.Body == b.Body && a.Query == b.Query || maps.EqualFunc(parseStripeForm(a).Values, parseStripeForm(b).Values, slices.Equal)
+}
+
+// stripeRoute splits /v1/transfers/tr_1/reversals into "transfers/*/reversals" and
+// the IDs in it.
+func stripeRoute(path string) (route string, ids []string) {
+	rest, isV1 := strings.CutPrefix(path, "/v1/")
+	if !isV1 {
+		return "", nil
+	}
+	parts := strings.Split(rest, "/")
+	for i := 1; i < len(parts); i += 2 {
+		ids, parts[i] = append(ids, parts[i]), "*"
+	}
+	return strings.Join(parts, "/"), ids
+}
+
+// stripeWrite is an endpoint. It reads the form, and returns the work to do on the
+// object that the path names, if it names one.
+type stripeWrite func(a *stripeAPI, c *apiCall, f *stripeForm) func(named *stripeObject) *reply
+
+var stripeWrites = map[string]stripeWrite{
+	"payment_intents":                  (*stripeAPI).createIntent,
+	"payment_intents/*/confirm":        (*stripeAPI).confirmIntent,
+	"payment_intents/*/capture":        (*stripeAPI).captureIntent,
+	"payment_intents/*/cancel":         (*stripeAPI).cancelIntent,
+	"charges":                          (*stripeAPI).createCharge,
+	"charges/*/capture":                (*stripeAPI).captureCharge,
+	"refunds":                          (*stripeAPI).createRefund,
+	"transfers":                        (*stripeAPI).createTransfer,
+	"transfers/*/reversals":            (*stripeAPI).reverseTransfer,
+	"payouts":                          (*stripeAPI).createPayout,
+	"topups":                           (*stripeAPI).createTopUp,
+	"customers":                        (*stripeAPI).createCustomer,
+	"customers/*/balance_transactions": (*stripeAPI).adjustCustomerBalance,
+	"invoices":                         (*stripeAPI).createInvoice,
+	"invoices/*/pay":                   (*stripeAPI).payInvoice,
+}
+
+func (a *stripeAPI) prepare(c *apiCall) (func() *reply, *reply) {
+	route, ids := stripeRoute(c.Path)
+	endpoint := stripeWrites[route]
+	if endpoint == nil || c.Method != http.MethodPost {
+		return nil, stripeUnknownURL(c)
+	}
+	if len(c.Key) > 255 {
+		return nil, stripeError(http.StatusBadRequest, "", "", "An idempotency key has at most 255 characters.")
+	}
+	form := parseStripeForm(c)
+	work := endpoint(a, c, form)
+	if form.refusal != nil {
+		return nil, form.refusal
+	}
+	return func() *reply {
+		if len(ids) == 0 {
+			return work(nil)
+		}
+		collection, _, _ := strings.Cut(route, "/")
+		named, missing := a.find(c, strings.TrimSuffix(collection, "s"), ids[0])
+		if missing != nil {
+			return missing
+		}
+		return work(named)
+	}, nil
+}
+
+func (a *stripeAPI) batches() bool { return false }
+
+func (a *stripeAPI) webhook(events []Event) *http.Request {
+	body := stripeEventDocument(&events[0]).bytes()
+	r := webhookRequest(body)
+	r.Header.Set("Stripe-Signature", stripeSignature(a.secret, a.now(), body))
+	return r
+}
+
+func stripeSignature(secret string, at time.Time, body []byte) string {
+	seconds := strconv.FormatInt(at.Unix(), 10)
+	return "t=" + seconds + ",v1=" + hex.EncodeToString(hmacSHA256([]byte(secret), seconds+"."+string(body)))
+}
