@@ -1,0 +1,2 @@
+// Package idem makes an outbound request, such as a charge or a payout, happen at most once.
+package idem

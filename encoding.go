@@ -1,0 +1,168 @@
+package idem
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"strings"
+
+	"github.com/shopspring/decimal"
+
+	"github.com/idem/idem/internal/wire"
+)
+
+// format is the first byte of a record. It changes only if an older release
+// would misread the record; a field that it can carry along just gets a new tag.
+const format = 1
+
+// MarshalBinary encodes the whole record, for a [Store] to keep.
+func (op *Operation) MarshalBinary() ([]byte, error) {
+	return op.AppendBinary(make([]byte, 0, 512+96*len(op.History)+len(op.SealedRequest)+len(op.SealedResponse)))
+}
+
+// AppendBinary appends what MarshalBinary returns to buf.
+func (op *Operation) AppendBinary(buf []byte) ([]byte, error) {
+	c := wire.Writer(append(buf, format))
+	amount := op.Amount.String()
+	op.fields(&c, &amount)
+	return c.Written(), nil
+}
+
+// UnmarshalBinary reads what MarshalBinary of this or any earlier release wrote.
+// It keeps the fields that a newer release added, and refuses a newer format.
+func (op *Operation) UnmarshalBinary(data []byte) error {
+	if len(data) == 0 || data[0] == 0 {
+		return fmt.Errorf("idem: %w", wire.ErrDamaged)
+	}
+	if data[0] != format {
+		return fmt.Errorf("idem: the record has format %d, and this release reads format %d: upgrade idem", data[0], format)
+	}
+	*op = Operation{}
+	c := wire.Reader(data[1:])
+	var amount string
+	op.fields(&c, &amount)
+	err := c.Err()
+	if err == nil && (len(amount) > maxName || strings.ContainsAny(amount, "eE")) {
+		err = wire.ErrDamaged
+	}
+	if err == nil {
+		op.Amount, err = decimal.NewFromString(amount)
+	}
+	if err != nil {
+		return fmt.Errorf("idem: reading %q: %w", op.ID, wire.ErrDamaged)
+	}
+	return nil
+}
+
+// The tags are the stored format: never change or reuse one. The amount is
+// always written and comes last, so that a record cut short is noticed.
+func (op *Operation) fields(c *wire.Codec, amount *string) {
+	wire.String(c, 1, &op.ID)
+	wire.String(c, 2, &op.Target)
+	wire.String(c, 3, &op.Action)
+	wire.String(c, 4, &op.Currency)
+	wire.String(c, 5, &op.Version)
+	wire.Map(c, 6, &op.Params)
+	wire.String(c, 7, &op.Subject)
+	wire.Bool(c, 8, &op.Repeatable)
+	wire.String(c, 9, &op.Replaces)
+	wire.String(c, 10, &op.Key)
+	wire.Time(c, 11, &op.SentSince)
+	wire.Time(c, 12, &op.NotAfter)
+	wire.String(c, 13, &op.Provider)
+	wire.String(c, 14, &op.Actor)
+	wire.String(c, 15, &op.Reason)
+	wire.Map(c, 16, &op.Labels)
+	wire.String(c, 17, &op.State)
+	wire.String(c, 18, &op.Review)
+	wire.String(c, 19, &op.ProviderRef)
+	wire.String(c, 20, &op.RequestID)
+	wire.String(c, 21, &op.Code)
+	wire.String(c, 22, &op.ReplacedBy)
+	wire.String(c, 23, &op.Scope.API)
+	wire.String(c, 24, &op.Scope.Host)
+	wire.String(c, 25, &op.Scope.Account)
+	wire.String(c, 26, &op.Scope.Subaccount)
+	wire.String(c, 27, &op.Scope.Mode)
+	wire.String(c, 28, &op.Kind)
+	wire.String(c, 29, &op.Method)
+	wire.String(c, 30, &op.URL)
+	wire.String(c, 31, &op.Mark)
+	wire.Int(c, 32, &op.Revision)
+	wire.Time(c, 33, &op.Created)
+	wire.Time(c, 34, &op.Updated)
+	wire.Time(c, 35, &op.Since)
+	wire.Time(c, 36, &op.Flagged)
+	wire.Int(c, 37, &op.Attempts)
+	wire.Time(c, 38, &op.WindowOpened)
+	wire.Time(c, 39, &op.WindowCloses)
+	wire.Time(c, 40, &op.QuietAt)
+	wire.String(c, 41, &op.Next)
+	wire.Time(c, 42, &op.NextAt)
+	wire.Bool(c, 43, &op.Enqueued)
+	wire.Bool(c, 44, &op.Stopped)
+	wire.Bool(c, 45, &op.AwaitsCustomer)
+	wire.List(c, 46, &op.History, (*Entry).fields)
+	wire.Int(c, 47, &op.Omitted)
+	wire.Bool(c, 48, &op.HoldsSubject)
+	wire.List(c, 49, &op.Doubts, func(attempt *int, c *wire.Codec) { wire.Int(c, 1, attempt) })
+	wire.Time(c, 50, &op.LeaseUntil)
+	wire.Time(c, 51, &op.NotBefore)
+	wire.Bool(c, 52, &op.LookFirst)
+	wire.Int(c, 53, &op.News)
+	wire.Time(c, 54, &op.TellAt)
+	wire.Int(c, 55, &op.Tells)
+	wire.Map(c, 56, &op.LookupHeader)
+	wire.String(c, 57, &op.SecretID)
+	wire.Bytes(c, 58, &op.PayloadHash)
+	wire.Bytes(c, 59, &op.QueryHash)
+	wire.Bytes(c, 60, &op.CredentialHash)
+	wire.Bytes(c, 61, &op.SealedRequest)
+	wire.Bytes(c, 62, &op.SealedResponse)
+	wire.Bool(c, 63, &op.Compacted)
+	wire.String(c, 64, amount)
+	wire.Rest(c, &op.Extra)
+}
+
+func (e *Entry) fields(c *wire.Codec) {
+	wire.Time(c, 1, &e.At)
+	wire.Int(c, 2, &e.Revision)
+	wire.String(c, 3, &e.Source)
+	wire.String(c, 4, &e.Outcome)
+	wire.String(c, 5, &e.State)
+	wire.String(c, 6, &e.Review)
+	wire.Int(c, 7, &e.Attempt)
+	wire.String(c, 8, &e.ID)
+	wire.Int(c, 9, &e.Status)
+	wire.String(c, 10, &e.Ref)
+	wire.String(c, 11, &e.RequestID)
+	wire.String(c, 12, &e.Code)
+	wire.String(c, 13, &e.Actor)
+	wire.String(c, 14, &e.Note)
+	wire.Int(c, 15, &e.Repeats)
+	wire.Time(c, 16, &e.Last)
+	wire.Rest(c, &e.Extra)
+}
+
+// message is the form in which a request or a response is sealed.
+type message struct {
+	Response
+	query string
+}
+
+func (m *message) fields(c *wire.Codec) {
+	wire.Int(c, 1, &m.StatusCode)
+	wire.String(c, 2, &m.query)
+	wire.Header(c, 3, &m.Header)
+	wire.Bytes(c, 4, &m.Body)
+}
+
+// request rebuilds op's request from its sealed part.
+func (m *message) request(op *Operation) (*Request, error) {
+	u, err := url.Parse(op.URL)
+	if err != nil {
+		return nil, errors.Join(wire.ErrDamaged, err)
+	}
+	u.RawQuery = m.query
+	return &Request{Method: op.Method, URL: u, Header: m.Header, Body: m.Body}, nil
+}

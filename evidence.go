@@ -1,0 +1,93 @@
+package idem
+
+import (
+	"strings"
+
+	"github.com/shopspring/decimal"
+)
+
+// Outcome is what a piece of evidence says.
+type Outcome string
+
+// The outcomes. Anything that is not recognised is OutcomeUnknown, the zero value.
+const (
+	OutcomeUnknown  Outcome = ""
+	OutcomeExecuted Outcome = "executed" // the action took effect
+	OutcomePending  Outcome = "pending"  // the provider has it, and decides later
+	OutcomeDeclined Outcome = "declined" // the key's own result, with no effect
+
+	// These speak only for the attempt that they answer.
+
+	OutcomeRejected    Outcome = "rejected"     // the payload was refused
+	OutcomeNotRun      Outcome = "not_run"      // turned away before it ran, as by a 401 or a rate limit
+	OutcomeUnsent      Outcome = "unsent"       // proved never to have left
+	OutcomeKeyConflict Outcome = "key_conflict" // the key belongs to another request
+
+	OutcomeNotFound Outcome = "not_found" // a lookup was read to its end without a hit
+)
+
+// Evidence is what an answer, a lookup hit, an event or a report row says.
+type Evidence struct {
+	Outcome Outcome
+	// AwaitsCustomer says that a pending action waits for the payer.
+	AwaitsCustomer bool
+	// Amount, in major units, and Currency must be the operation's where both
+	// sides have them.
+	Amount   decimal.NullDecimal
+	Currency string
+	// Ref is the provider's ID for the object. RequestID and Code, a decline or
+	// error code, are kept for people. All three are stored readable.
+	Ref, RequestID, Code string
+	// Response is the provider's object, to hand to callers from now on. For an
+	// answer, idem fills it in.
+	Response *Response
+
+	// Retry says of an answer that sending again soon may get further.
+	Retry bool
+
+	// The rest is for evidence that has to find its operation.
+
+	// ID identifies an event or a row, so that a repeat changes nothing.
+	ID string
+	// Key and Mark name an operation, as Ref does.
+	Key, Mark string
+	// Kind and Scope must be the operation's. An empty Host, Account or Mode is
+	// not compared.
+	Kind  string
+	Scope Scope
+	// Shared says that several operations may act on the object in turn, as on a
+	// PaymentIntent. Unless it has an operation's key, such evidence is taken to
+	// be about the latest of them, and is not held against the earlier ones.
+	Shared bool
+	// Also holds what the same event or row says to other kinds of action. Its
+	// elements take their ID from this one.
+	Also []Evidence
+}
+
+// hasObject reports that the provider holds an object that has moved money or may.
+func (e *Evidence) hasObject() bool {
+	return e.Outcome == OutcomeExecuted || e.Outcome == OutcomePending
+}
+
+// fitsMoney reports whether e's amount and currency are op's.
+func (e *Evidence) fitsMoney(op *Operation) bool {
+	if e.Currency != "" && op.Currency != "" && !strings.EqualFold(e.Currency, op.Currency) {
+		return false
+	}
+	return !e.Amount.Valid || op.Amount.IsZero() || (saneAmount(e.Amount.Decimal) && e.Amount.Decimal.Equal(op.Amount))
+}
+
+// money describes e's amount for the history.
+func (e *Evidence) money() string {
+	amount := "an amount"
+	if e.Amount.Valid && saneAmount(e.Amount.Decimal) {
+		amount = e.Amount.Decimal.String()
+	}
+	return strings.TrimSpace(amount + " " + strings.ToUpper(e.Currency))
+}
+
+func (e *Evidence) fitsScope(op *Operation) bool {
+	agree := func(stated, recorded string) bool { return stated == "" || stated == recorded }
+	s, r := e.Scope, op.Scope
+	return s.Subaccount == r.Subaccount && agree(s.Host, r.Host) && agree(s.Account, r.Account) && agree(s.Mode, r.Mode)
+}
