@@ -164,6 +164,7 @@ func (a *stripeAPI) decline(c *apiCall, charge *stripeObject, code string) *repl
 	payment.booking = nil
 	if intent := charge.parent; intent != nil {
 		intent.status, intent.method, intent.declineCode = "requires_payment_method", "", code
+		intent.key = "" // If the customer pays after all, that is not the declined request's doing.
 		a.emit(c, "payment_intent.payment_failed", intent)
 	}
 	return stripeDecline(charge)
