@@ -76,6 +76,7 @@ const (
 	maxHeader   = 64 << 10
 	maxRequest  = 1 << 20
 	maxAnswer   = 4 << 20
+	maxEvent    = 1 << 20
 )
 
 func (in *Intent) check(now time.Time) error {

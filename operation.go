@@ -177,6 +177,10 @@ func (op *Operation) Clone() *Operation {
 // Unfinished reports whether op is open or under review.
 func (op *Operation) Unfinished() bool { return !op.State.Settled() || op.Review != "" }
 
+// InDoubt reports whether money may or may not have moved: op is Unknown, or its
+// state is in question until a person resolves it.
+func (op *Operation) InDoubt() bool { return op.State == Unknown || op.contested() }
+
 // contested reports that the state must not be relied on until a person decides.
 func (op *Operation) contested() bool {
 	return op.Review.weight() == grave || (op.State.Settled() && op.Review != "")

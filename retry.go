@@ -41,7 +41,7 @@ func decide(op *Operation, r rules, now time.Time) Step {
 		switch {
 		case now.Before(op.LeaseUntil):
 			return StepWait
-		case op.State == Unknown && mayResend(op, r, now) && !(op.LookFirst && (r.Lookup || r.LookFirst)):
+		case op.State == Unknown && mayResend(op, r, now) && !op.LookFirst:
 			return StepSend
 		case r.Lookup:
 			return StepLookup
@@ -87,7 +87,7 @@ func stuck(op *Operation, r rules, now time.Time) Review {
 		return ReviewNoResend
 	case windowClosed(op, r, now):
 		return ReviewWindowClosed
-	case !r.Lookup && (!mayResend(op, r, now) || (op.LookFirst && r.LookFirst)):
+	case !r.Lookup && (!mayResend(op, r, now) || op.LookFirst):
 		return ReviewNoResend
 	case !now.Before(overdueAt(op, r)) && (r.Retention >= Forever || !mayResend(op, r, now)):
 		return ReviewOverdue // a long window must not hide a doubt for ever
@@ -136,13 +136,7 @@ func expiry(op *Operation) (Step, time.Time) {
 }
 
 func nextSend(op *Operation, r rules, now time.Time) time.Time {
-	if op.Attempts == 0 && op.Updated.Equal(op.Created) && op.Revision == 1 {
-		return now
-	}
-	at := now.Add(jitter(op, pollDelay(now.Sub(op.Created))))
-	if at.Before(op.NotBefore) {
-		at = op.NotBefore
-	}
+	at := latest(now.Add(jitter(op, pollDelay(now.Sub(op.Created)))), op.NotBefore)
 	if op.State == Ready {
 		_, expires := expiry(op)
 		return earliest(at, expires)
@@ -188,6 +182,13 @@ func jitter(op *Operation, d time.Duration) time.Duration {
 // earliest ignores a zero time.
 func earliest(a, b time.Time) time.Time {
 	if a.IsZero() || (!b.IsZero() && b.Before(a)) {
+		return b
+	}
+	return a
+}
+
+func latest(a, b time.Time) time.Time {
+	if b.After(a) {
 		return b
 	}
 	return a

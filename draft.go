@@ -1,0 +1,121 @@
+package idem
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"strings"
+
+	"github.com/idem/idem/internal/payload"
+	"github.com/idem/idem/internal/seal"
+)
+
+// draft is an intent and its request, checked but not yet recorded.
+type draft struct {
+	op          Operation // before its first revision
+	req         *Request
+	contentType string
+	payload     []byte
+	link
+	// unreachable is why there is no credential, and so no known scope.
+	unreachable error
+}
+
+// draft makes every check that needs no store. It closes the request's body.
+func (c *Client) draft(ctx context.Context, intent *Intent, req *http.Request) (*draft, error) {
+	d, err := c.prepare(ctx, intent, req)
+	if err != nil {
+		return nil, invalid(intent.ID, err)
+	}
+	return d, nil
+}
+
+func (c *Client) prepare(ctx context.Context, intent *Intent, req *http.Request) (d *draft, err error) {
+	d = &draft{op: Operation{Intent: *intent, State: Ready}}
+	op, now := &d.op, c.now()
+	if d.req, err = capture(req); err != nil {
+		return nil, err
+	}
+	if err = checkID(op.ID); err != nil {
+		return nil, err
+	}
+	op.Currency = strings.ToUpper(op.Currency)
+	if err = op.check(now); err != nil {
+		return nil, err
+	}
+	op.Params, op.Labels = maps.Clone(op.Params), maps.Clone(op.Labels)
+	op.SentSince, op.NotAfter = instant(op.SentSince), instant(op.NotAfter)
+	if op.Provider, err = c.route(d.req, intent.Provider); err != nil {
+		return nil, err
+	}
+	d.provider = c.provider(op.Provider)
+	if d.unreachable = d.authorize(ctx); d.unreachable == nil {
+		if err = dropCredentials(d.req.Header, d.credential); err != nil {
+			return nil, err
+		}
+	}
+
+	ownKey := c.box.Key(op.ID)
+	plan, err := d.provider.Prepare(d.req, &op.Intent, ownKey)
+	if err != nil {
+		return nil, err
+	}
+	op.Key, op.Mark, op.Kind, op.LookupHeader = plan.Key, plan.Mark, plan.Kind, plan.LookupHeader
+	if op.Key == "" {
+		op.Key = ownKey // a provider without keys; the record needs one all the same
+	}
+	op.Scope = d.credential.Scope
+	op.Scope.Subaccount = plan.Subaccount
+	op.Method, op.URL = d.req.Method, d.req.URL.Scheme+"://"+d.req.URL.Host+d.req.URL.EscapedPath()
+	op.Created, op.Since, op.SecretID = now, now, c.box.Name()
+	d.contentType, d.payload = d.req.Header.Get("Content-Type"), plan.Payload
+	if err = errors.Join(checkText("the key", op.Key, maxName), checkText("the reference", op.Mark, maxName),
+		checkText("the account", plan.Subaccount, maxName), checkText("the URL", op.URL, 2*maxText)); err != nil {
+		return nil, err
+	}
+	if !op.SentSince.IsZero() {
+		r := c.rules(op)
+		if op.Key == ownKey && r.Retention > 0 {
+			return nil, errors.New("SentSince needs the Key that the request may have been sent under")
+		}
+		op.assumeSent(d.fingerprint(c.box, op.ID, r), r)
+	}
+	return d, d.hash(c.box)
+}
+
+// hash binds the request under a secret.
+func (d *draft) hash(box *seal.Box) (err error) {
+	op := &d.op
+	if op.PayloadHash, err = hashPayload(box, op.ID, d.contentType, d.payload); err != nil {
+		return fmt.Errorf("the body: %w", err)
+	}
+	if query := d.req.URL.RawQuery; query != "" {
+		if op.QueryHash, err = hashPayload(box, op.ID, payload.Form, []byte(query)); err != nil {
+			return fmt.Errorf("the URL's query: %w", err)
+		}
+	}
+	return nil
+}
+
+// route returns the name of the one provider that serves req.
+func (c *Client) route(req *Request, wanted string) (string, error) {
+	if wanted != "" && c.provider(wanted) == nil {
+		return "", fmt.Errorf("no provider is named %q; there are %q", wanted, c.names)
+	}
+	found := ""
+	for i, name := range c.names {
+		if (wanted != "" && wanted != name) || !c.cfg.Providers[i].Match(req.Method, req.URL).Served {
+			continue
+		}
+		if found != "" {
+			return "", fmt.Errorf("both %q and %q serve this URL: set Intent.Provider", found, name)
+		}
+		found = name
+	}
+	if found == "" {
+		return "", fmt.Errorf("%s://%s%s is not under the base URL of a provider that the intent allows", req.URL.Scheme, req.URL.Host, req.URL.EscapedPath())
+	}
+	return found, nil
+}

@@ -1,0 +1,89 @@
+package idem
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+)
+
+// holder returns the operation that has taken the subject, or nil.
+func (c *Client) holder(ctx context.Context, subject string) (*Operation, error) {
+	if subject == "" {
+		return nil, nil
+	}
+	// The holder is nearly always the latest on its subject.
+	for op, err := range c.All(ctx, Query{Subject: subject, Descending: true, Limit: 50}) {
+		if err != nil || op.HoldsSubject {
+			return op, err
+		}
+	}
+	return nil, nil
+}
+
+// claim takes the place of the operation that op replaces.
+func (c *Client) claim(ctx context.Context, op *Operation) error {
+	old, err := c.Get(ctx, op.Replaces)
+	if errors.Is(err, ErrNotFound) {
+		return newError(ErrUnresolved, nil, "%s cannot replace %s: there is no such operation; nothing was sent", op.ID, op.Replaces)
+	} else if err != nil {
+		return err
+	}
+	_, err = c.update(ctx, old, func(old *Operation) (*Operation, error) {
+		return replace(old, op.ID, c.rules(old), c.now())
+	})
+	return err
+}
+
+// passSubject gives a subject that was just let go to an earlier operation that
+// turned out to need it while it was taken.
+func (c *Client) passSubject(ctx context.Context, subject string) error {
+	for op, err := range c.All(ctx, Query{Subject: subject}) {
+		if err != nil || op.HoldsSubject {
+			return err
+		}
+		if op.wantsSubject() {
+			_, err = c.update(ctx, op, c.touch)
+			return err
+		}
+	}
+	return nil
+}
+
+// warnSuccessors sets Review on whatever took op's place, once op turns out to
+// have executed after all, or may have. It can be repeated, so the worker makes
+// up for a crash before it tells the handler.
+func (c *Client) warnSuccessors(ctx context.Context, op *Operation) error {
+	revived := op.State == Succeeded || (op.State.void() && op.Review.weight() == grave)
+	lostSubject := op.wantsSubject() && !op.HoldsSubject && !op.Repeatable
+	if !revived || (op.ReplacedBy == "" && !lostSubject) {
+		return nil
+	}
+	var successors []*Operation
+	if op.ReplacedBy != "" {
+		replacement, err := c.Get(ctx, op.ReplacedBy)
+		if err != nil && !errors.Is(err, ErrNotFound) {
+			return err
+		}
+		successors = append(successors, replacement)
+	}
+	// What is only a link in a chain of replacements has no claim of its own on the Subject.
+	if lostSubject && op.Review != ReviewPredecessor {
+		holder, err := c.holder(ctx, op.Subject)
+		if err != nil {
+			return err
+		}
+		successors = append(successors, holder)
+	}
+	for _, successor := range successors {
+		if successor == nil || successor.ID == op.ID {
+			continue
+		}
+		warning := fact{source: SourceIdem, objection: ReviewPredecessor, note: op.ID + " may have executed"}
+		warning.ID = fmt.Sprint(op.ID, " ", cmp.Or(op.Flagged, op.Since).UnixMicro())
+		if _, _, err := c.record(ctx, successor, &warning); err != nil {
+			return err
+		}
+	}
+	return nil
+}
