@@ -1,0 +1,234 @@
+package providers
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/idem/idem"
+	"github.com/idem/idem/internal/payload"
+)
+
+// otherKind is the Kind of a write that the profile does not list.
+const otherKind = "other"
+
+// provider is a Profile, checked and made quick to consult.
+type provider struct {
+	Profile
+	err error
+
+	base       *url.URL
+	basePath   pattern
+	serves     []pattern
+	guarded    []pattern
+	mediaType  string
+	credential idem.Credential
+	endpoints  []*endpoint
+	byKind     map[string][]*endpoint
+	other      *endpoint
+	errorIs    conditions
+	errorRules []rule
+
+	// fallback looks further for operations that Get and List told nothing about.
+	fallback func(s *search, unanswered []*query)
+}
+
+type endpoint struct {
+	Endpoint
+	path  pattern
+	when  conditions
+	is    conditions
+	rules []rule
+}
+
+// New returns the provider that p describes. If p is wrong, [idem.New] says how.
+func New(p Profile) idem.Provider { return build(p) }
+
+// build takes what is wrong with the configuration that p was made from, since
+// that names the fields as the user knows them.
+func build(profile Profile, problems ...error) *provider {
+	p := &provider{Profile: profile, mediaType: payload.JSON, byKind: map[string][]*endpoint{}}
+	if p.Form {
+		p.mediaType = payload.Form
+	}
+	p.Key.Header, p.RequestID = http.CanonicalHeaderKey(p.Key.Header), http.CanonicalHeaderKey(p.RequestID)
+	p.Errors.RetryHeader = http.CanonicalHeaderKey(p.Errors.RetryHeader)
+	p.LookupHeaders = mapped(slices.Concat(p.LookupHeaders, p.Subaccount.Headers), http.CanonicalHeaderKey)
+	p.Subaccount.Headers = mapped(p.Subaccount.Headers, http.CanonicalHeaderKey)
+	p.serves, p.guarded = mapped(p.Serves, segments), mapped(p.Guarded, segments)
+	p.errorIs, p.errorRules = compile(p.Errors.Is), mapped(p.Errors.Rules, compileRule)
+	p.endpoints, p.other = mapped(p.Endpoints, compileEndpoint), compileEndpoint(Endpoint{Kind: otherKind, Object: p.Other})
+	for _, e := range p.endpoints {
+		p.byKind[e.Kind] = append(p.byKind[e.Kind], e)
+	}
+	if err := cmp.Or(append(problems, p.setBase(), p.check(), p.setCredential())...); err != nil {
+		p.err = fmt.Errorf("provider %q: %w", cmp.Or(profile.Name, p.API), err)
+	}
+	return p
+}
+
+func compileEndpoint(e Endpoint) *endpoint {
+	e.Method = cmp.Or(e.Method, http.MethodPost)
+	return &endpoint{e, segments(e.Path), compile(e.When), compile(e.Object.Is), mapped(e.Object.Rules, compileRule)}
+}
+
+func mapped[A, B any](in []A, f func(A) B) []B {
+	out := make([]B, len(in))
+	for i, a := range in {
+		out[i] = f(a)
+	}
+	return out
+}
+
+// required is the error for a text field that was left empty, or nil.
+func required(value, field, what string) error {
+	if strings.TrimSpace(value) == "" {
+		return fmt.Errorf("%s is empty; set it to %s", field, what)
+	}
+	return nil
+}
+
+func (p *provider) setBase() error {
+	u, err := url.Parse(p.BaseURL)
+	if err != nil || u.Hostname() == "" || u.User != nil || u.RawQuery != "" || u.Fragment != "" {
+		return errors.New(`BaseURL must be the API's address, like "https://api.example.com/v1", with no password or query`)
+	}
+	address, _ := netip.ParseAddr(u.Hostname()) // A name gives an address that is not loopback.
+	loopback := address.IsLoopback() || strings.EqualFold(u.Hostname(), "localhost")
+	if u.Scheme != "https" && (u.Scheme != "http" || !loopback) {
+		return errors.New("BaseURL must begin with https://, or with http:// for a loopback address")
+	}
+	p.base = &url.URL{Scheme: u.Scheme, Host: hostOf(u), Path: strings.TrimRight(u.Path, "/")}
+	p.basePath = segments(u.Path)
+	return nil
+}
+
+func (p *provider) check() error {
+	keyed := p.Key.Header != "" || p.Key.Field != ""
+	switch {
+	case p.Key.Header != "" && p.Key.Field != "":
+		return errors.New("Key has both a Header and a Field; keep the one that the API reads")
+	case p.Key.MaxLength != 0 && p.Key.MaxLength < 36:
+		return errors.New("Key.MaxLength is below 36, so it leaves no room for a UUID")
+	case p.Profile.Terms.Retention < 0 || (p.Profile.Terms.Retention > 0 && p.Profile.Terms.Retention <= p.Profile.Terms.Margin()):
+		return errors.New("Retention must be above five minutes, such as 24 * time.Hour, or 0 if it is not known")
+	case p.Profile.Terms.Retention > 0 && !keyed:
+		return errors.New("Terms has a Retention, but Key has no Header or Field; say where the key goes")
+	case len(p.Errors.Rules) > 0 && len(p.Errors.Is) == 0:
+		return errors.New(`Errors.Is is empty; name a field that all of the API's errors have, like {"code": "*"}`)
+	case len(p.endpoints) == 0:
+		return errors.New("Endpoints is empty; list the paths that move money")
+	}
+	for i, e := range p.endpoints {
+		if err := p.checkEndpoint(e); err != nil {
+			return fmt.Errorf("Endpoints[%d]: %w", i, err)
+		}
+	}
+	return cmp.Or(
+		required(p.API, "API", `a short name for the API, like "ledger"`),
+		required(p.Account, "Account", "a lasting name for the account that owns the credential"),
+	)
+}
+
+func (p *provider) checkEndpoint(e *endpoint) error {
+	switch {
+	case !strings.HasPrefix(e.Path, "/") || strings.ContainsAny(e.Path, "{?"):
+		return errors.New(`Path must be like "/payments/*/refunds", with a * for each ID`)
+	case e.Kind == "" || e.Kind == otherKind:
+		return fmt.Errorf(`Kind must name the action, like "refund", and cannot be %q`, otherKind)
+	case len(e.rules) == 0:
+		return errors.New("Object.Rules is empty, so no answer could ever settle an operation")
+	case e.List != "" && (p.Paging.Items == "" || e.Object.ID == "" || e.Object.Mark+e.Object.Key == ""):
+		return errors.New("List needs Paging.Items, Object.ID, and Object.Mark or Object.Key to tell which object is ours")
+	case strings.Contains(e.Get+e.List, "{id}") && !slices.Contains(e.path, "*"):
+		return errors.New("Get or List has an {id}, but Path has no *")
+	}
+	return cmp.Or(checkTemplate("Get", e.Get), checkTemplate("List", e.List))
+}
+
+func (p *provider) setCredential() (err error) {
+	switch given := p.Auth.APIKey != "" || p.Auth.APIKeyFunc != nil; {
+	case p.base == nil:
+	case p.Auth.APIKey != "" && p.Auth.APIKeyFunc != nil:
+		err = errors.New("both APIKey and APIKeyFunc are set; keep one")
+	case given && p.Auth.Header == "":
+		err = errors.New(`Auth.Header is empty; set it to the credential's header, like "Authorization"`)
+	case !given && p.Auth.Header != "":
+		err = errors.New("APIKey is empty; set it to the secret key, or set APIKeyFunc")
+	case p.Auth.APIKeyFunc == nil:
+		p.credential, err = p.credentialOf(p.Auth.APIKey)
+	}
+	return err
+}
+
+func (p *provider) credentialOf(apiKey string) (c idem.Credential, err error) {
+	c.Scope = idem.Scope{API: p.API, Host: p.base.Host, Account: p.Account}
+	if p.Auth.Header != "" {
+		// A key that was read from a file often ends in a newline.
+		if apiKey = strings.TrimSpace(apiKey); apiKey == "" || !printable(apiKey) {
+			return c, errors.New("the credential is empty, or has a character that no header can carry")
+		}
+		c.Header, c.Value = http.CanonicalHeaderKey(p.Auth.Header), p.Auth.Prefix+apiKey
+	}
+	if p.Auth.Mode != nil {
+		c.Scope.Mode, err = p.Auth.Mode(apiKey)
+	}
+	return c, err
+}
+
+func printable(s string) bool {
+	return !strings.ContainsFunc(s, func(r rune) bool { return r < ' ' || r > '~' })
+}
+
+func (p *provider) Name() (string, error) { return cmp.Or(p.Profile.Name, p.API), p.err }
+
+func (p *provider) Credential(ctx context.Context) (idem.Credential, error) {
+	if p.Auth.APIKeyFunc == nil || p.err != nil {
+		return p.credential, p.err
+	}
+	apiKey, err := p.Auth.APIKeyFunc(ctx)
+	if err != nil {
+		return idem.Credential{}, fmt.Errorf("getting the credential: %w", err)
+	}
+	return p.credentialOf(apiKey)
+}
+
+func (p *provider) Terms(op *idem.Operation) idem.Terms {
+	e, terms := p.endpointOf(op), p.Profile.Terms
+	if e.NoKey || (e == p.other && (op.Kind != otherKind || !slices.Contains(p.Key.Methods, op.Method))) {
+		terms.Retention = 0
+	}
+	terms.Lookup = e != p.other && (p.fallback != nil || e.canGet(op) || e.canList(op))
+	return terms
+}
+
+func (p *provider) Verify(header http.Header, body []byte, now time.Time) error {
+	if p.Profile.Verify == nil {
+		return errors.New("the provider's profile has no webhook signatures")
+	}
+	return p.Profile.Verify(header, body, now)
+}
+
+func (p *provider) Events(body []byte) ([]idem.Evidence, error) {
+	if p.Profile.Events == nil {
+		return nil, errors.New("the provider's profile reads no events")
+	}
+	events, err := p.Profile.Events(body)
+	p.fillScopes(events)
+	return events, err
+}
+
+func (p *provider) fillScopes(events []idem.Evidence) {
+	for i := range events {
+		scope := &events[i].Scope
+		scope.API, scope.Account = cmp.Or(scope.API, p.API), cmp.Or(scope.Account, p.Account)
+		p.fillScopes(events[i].Also)
+	}
+}

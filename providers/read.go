@@ -1,0 +1,112 @@
+package providers
+
+import (
+	"bytes"
+	"cmp"
+	"net/http"
+	"strings"
+
+	"github.com/shopspring/decimal"
+
+	"github.com/idem/idem"
+	"github.com/idem/idem/internal/payload"
+)
+
+func (p *provider) Read(op *idem.Operation, answer *idem.Response) idem.Evidence {
+	var ev idem.Evidence
+	body, err := payload.Parse(payload.JSON, answer.Body)
+	switch code := answer.StatusCode; {
+	case code >= http.StatusBadRequest:
+		ev = p.readError(answer, body)
+	case code/100 != 2:
+	case err != nil:
+		ev.Retry = true // It may have been cut short.
+	default:
+		e := p.endpointOf(op)
+		ev = p.readObject(e, answer, body, moneyOf(op))
+		if ev.Outcome != idem.OutcomeUnknown && p.isAnothers(e, op, body) {
+			ev = idem.Evidence{Outcome: idem.OutcomeKeyConflict}
+		}
+	}
+	ev.RequestID = headerValue(answer.Header, p.RequestID)
+	return ev
+}
+
+func moneyOf(op *idem.Operation) money {
+	return money{decimal.NewNullDecimal(op.Amount), op.Currency}
+}
+
+// isAnothers catches a provider that answers a key it knows with its first
+// answer, whatever is asked now.
+func (p *provider) isAnothers(e *endpoint, op *idem.Operation, body payload.Value) bool {
+	differs := func(path, ours string) bool {
+		theirs := body.Get(path).Bytes()
+		return ours != "" && len(theirs) > 0 && string(theirs) != ours
+	}
+	return differs(e.Object.Mark, op.Mark) || differs(e.Object.Key, op.Key) ||
+		(e.Object.Parent != "" && differs(e.Object.Parent, p.parentOf(e, op)))
+}
+
+func (p *provider) readError(answer *idem.Response, body payload.Value) idem.Evidence {
+	var ev idem.Evidence
+	switch answer.StatusCode {
+	case http.StatusRequestTimeout, http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
+		ev.Retry = true
+	}
+	if body.Exists() && p.errorIs.hold(body) {
+		if r := firstRule(p.errorRules, answer, body); r != nil {
+			ev = r.evidence(body)
+		}
+		ev.Code = code(body, p.Errors.Code)
+	}
+	if advice := headerValue(answer.Header, p.Errors.RetryHeader); advice == "true" || advice == "false" {
+		ev.Retry = advice == "true"
+	}
+	return ev
+}
+
+func (r *rule) evidence(body payload.Value) idem.Evidence {
+	return idem.Evidence{Outcome: r.Outcome, AwaitsCustomer: r.AwaitsCustomer, Retry: r.Retry, Ref: firstText(body, r.Ref)}
+}
+
+// code leaves out a sentence, which may quote the request, since codes are stored readable.
+func code(body payload.Value, paths []string) string {
+	if text := firstText(body, paths); len(text) <= 100 && printable(text) && !strings.Contains(text, " ") {
+		return text
+	}
+	return ""
+}
+
+// readObject says what the object in body proves about an action at e.
+func (p *provider) readObject(e *endpoint, answer *idem.Response, body payload.Value, expected money) idem.Evidence {
+	if !e.is.hold(body) {
+		return idem.Evidence{}
+	}
+	r := firstRule(e.rules, answer, body)
+	if r == nil {
+		return idem.Evidence{}
+	}
+	return p.readBy(r, &e.Object, body, expected)
+}
+
+func (p *provider) readBy(r *rule, o *Object, body payload.Value, expected money) idem.Evidence {
+	ev := r.evidence(body)
+	ev.Ref = cmp.Or(ev.Ref, body.Get(o.ID).Text())
+	found, err := p.readMoney(o.Amount, body, expected)
+	complete := (o.ID == "" || ev.Ref != "") && (o.Amount.Value == "" || o.Amount.Optional || found.amount.Valid)
+	if (!complete && !r.Partial) || (err != nil && (expected.currency != "" || o.Amount.Currency != "")) {
+		return idem.Evidence{}
+	}
+	ev.Amount, ev.Currency, ev.Shared = found.amount, found.currency, o.Shared
+	if ev.Outcome != idem.OutcomeExecuted {
+		ev.Code = code(body, o.Code)
+	}
+	return ev
+}
+
+// responseOf makes an object from a listing or an event look like an answer.
+func responseOf(object payload.Value) *idem.Response {
+	return &idem.Response{
+		StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {payload.JSON}}, Body: bytes.Clone(object.Raw()),
+	}
+}
