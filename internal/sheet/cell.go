@@ -1,0 +1,73 @@
+package sheet
+
+import "strings"
+
+// formulaStarts can begin a formula, also behind white space. The apostrophe is
+// among them so that [Unescape] is exact.
+const formulaStarts = "=+-@\t\r\n '"
+
+const digits = "0123456789"
+
+// Escape returns a cell that a spreadsheet shows as text and never runs: it puts
+// an apostrophe before what could begin a formula. Write it with encoding/csv.
+func Escape(text string) string { return escape(text, formulaStarts) }
+
+// EscapeID is [Escape] for an ID that has to come back unchanged. It also guards
+// one that begins with a digit, which a spreadsheet might take for a number or a
+// date: 007 would come back as 7, and a 16-digit reference with another last digit.
+func EscapeID(id string) string { return escape(id, formulaStarts+digits) }
+
+func escape(text, starts string) string {
+	if text != "" && strings.IndexByte(starts, text[0]) >= 0 {
+		return "'" + text
+	}
+	return text
+}
+
+// Unescape reverses [Escape] and [EscapeID]. It also undoes ="123", the formula
+// with which people keep a number as text.
+func Unescape(cell string) string {
+	switch {
+	case len(cell) > 1 && cell[0] == '\'' && strings.IndexByte(formulaStarts+digits, cell[1]) >= 0:
+		return cell[1:]
+	case len(cell) > 2 && cell[:2] == `="` && strings.IndexByte(cell[2:], '"') == len(cell)-3:
+		return cell[2 : len(cell)-1]
+	}
+	return cell
+}
+
+// Scientific reports whether cell is a number such as 8.51E+15 or 9E+15: what is
+// left of a long reference that a spreadsheet has taken for one.
+func Scientific(cell string) bool {
+	if len(cell) < len("9E+15") || !allDigits(cell[:1]) {
+		return false
+	}
+	rest := cell[1:]
+	pointed := rest[0] == '.' || rest[0] == ','
+	if pointed {
+		rest = strings.TrimLeft(rest[1:], digits)
+	}
+	if rest == "" || (rest[0] != 'E' && rest[0] != 'e') {
+		return false
+	}
+	// With neither a point nor a sign, it may be a reference that has an E in it.
+	exponent, signed := strings.CutPrefix(rest[1:], "+")
+	return (pointed || signed) && allDigits(exponent)
+}
+
+// MaybeRounded reports whether cell could be a longer number of which a
+// spreadsheet has kept 15 digits and zeroed the rest. One in ten sound 16-digit
+// references looks the same, so this calls for a second witness and not a refusal.
+func MaybeRounded(cell string) bool {
+	const kept = 15
+	return len(cell) > kept && strings.TrimLeft(cell[kept:], "0") == "" && allDigits(cell)
+}
+
+func allDigits(s string) bool {
+	for i := range len(s) {
+		if s[i] < '0' || s[i] > '9' {
+			return false
+		}
+	}
+	return s != ""
+}
