@@ -1,0 +1,127 @@
+package sqlstore
+
+import (
+	"context"
+	"runtime"
+	"sync"
+)
+
+const (
+	maxBatch      = 256
+	maxBatchBytes = 1 << 20
+)
+
+// lane gathers the jobs that arrive while the database is busy, and runs them
+// together. No timer is involved: a batch is as large as the load makes it.
+type lane[Job any] struct {
+	run func(context.Context, []Job) error
+	// width is how many batches may run at once. All but one must be full.
+	width int
+
+	mu      sync.Mutex
+	running int
+	waiting []*batch[Job]
+	crowded bool // the last batch had several jobs
+}
+
+type batch[Job any] struct {
+	jobs    []Job
+	callers []context.Context
+	bytes   int
+	done    chan struct{}
+	err     error
+}
+
+func (b *batch[Job]) full() bool { return len(b.jobs) >= maxBatch || b.bytes >= maxBatchBytes }
+
+// do returns the error of the batch that ran job. If ctx ends first, the job may
+// still be running, and the caller must not touch it again.
+func (l *lane[Job]) do(ctx context.Context, job Job, bytes int) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	l.mu.Lock()
+	if l.running == 0 && !l.crowded {
+		l.running++
+		l.mu.Unlock()
+		defer l.handOver()
+		return l.run(ctx, []Job{job})
+	}
+	if n := len(l.waiting); n == 0 || l.waiting[n-1].full() {
+		l.waiting = append(l.waiting, &batch[Job]{done: make(chan struct{})})
+	}
+	b := l.waiting[len(l.waiting)-1]
+	b.jobs, b.callers, b.bytes = append(b.jobs, job), append(b.callers, ctx), b.bytes+bytes
+	if l.running == 0 || (b.full() && l.running < l.width) {
+		l.running++
+		go l.drain()
+	}
+	l.mu.Unlock()
+	select {
+	case <-b.done:
+		if err := ctx.Err(); err != nil {
+			return err // The job may have been left out.
+		}
+		return b.err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// handOver ends a lone caller's turn, without making it serve those who came meanwhile.
+func (l *lane[Job]) handOver() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if len(l.waiting) > 0 {
+		go l.drain()
+	} else {
+		l.running--
+	}
+}
+
+func (l *lane[Job]) drain() {
+	for {
+		runtime.Gosched() // Callers that are ready to run can still join.
+		b := l.next()
+		if b == nil {
+			return
+		}
+		wanted := b.jobs[:0]
+		for i, job := range b.jobs {
+			if b.callers[i].Err() == nil {
+				wanted = append(wanted, job)
+			}
+		}
+		if len(wanted) > 0 {
+			// No caller's context may end the work of the others.
+			b.err = l.run(context.Background(), wanted)
+		}
+		close(b.done)
+	}
+}
+
+func (l *lane[Job]) next() *batch[Job] {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if len(l.waiting) == 0 || (l.running > 1 && !l.waiting[0].full()) {
+		l.running--
+		return nil
+	}
+	b := l.waiting[0]
+	l.waiting[0], l.waiting = nil, l.waiting[1:]
+	l.crowded = len(b.jobs) > 1
+	return b
+}
+
+// turns lets as many callers work at once as it has capacity.
+type turns chan struct{}
+
+func (t turns) take(ctx context.Context, work func() error) error {
+	select {
+	case t <- struct{}{}:
+		defer func() { <-t }()
+		return work()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

@@ -1,0 +1,291 @@
+package sqlstore
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/idem/idem"
+)
+
+type postgres struct {
+	db    *sql.DB
+	table table
+	// There are statements for one row, for a batch, and for a caller's transaction.
+	one, many, joined statements
+}
+
+type statements struct{ create, update string }
+
+func (s statements) of(w *write) string {
+	if w.create {
+		return s.create
+	}
+	return s.update
+}
+
+var postgresTypes = [...]string{
+	text: "text", integer: "bigint", boolean: "boolean", timestamp: "timestamptz", number: "numeric", blob: "bytea",
+}
+
+// Each write sets these for its own transaction, from within its statement: that
+// takes no round trip, and leaves nothing on a connection that others share.
+const (
+	durably = `(current_setting('synchronous_commit') IN ('on', 'remote_apply') OR set_config('synchronous_commit', 'on', true) = 'on')`
+	// A write that meets a lock gives up and comes back alone, so that it
+	// neither holds up its neighbours nor completes a deadlock.
+	aloneSettings = `set_config('lock_timeout', '2ms', true) <> '' AND ` + durably
+	batchSettings = `(SELECT set_config('lock_timeout', '20ms', true) <> '' AND ` + durably + `)`
+)
+
+func newPostgres(db *sql.DB, t table) *postgres {
+	p := &postgres{db: db, table: t}
+	insert := func(create bool, values, settings string) string {
+		return fmt.Sprintf("INSERT INTO %s AS old (%s) SELECT %s WHERE %s", t.quoted(""), names(withRecord(create)), values, settings)
+	}
+	create := func(values, settings string) string {
+		return insert(true, values, settings) + " ON CONFLICT DO NOTHING"
+	}
+	// An upsert finds its row by the primary key with no plan, whereas the plan
+	// of an UPDATE, cached while the table was small, would go on scanning it
+	// whole. Only a row that it has inserted lacks created_at: the division then
+	// undoes the statement.
+	update := func(values, settings string) string {
+		set := join(withRecord(false)[1:], func(c column, _ int) string { return c.name + " = excluded." + c.name })
+		return insert(false, values, settings) + " ON CONFLICT (id) DO UPDATE SET " + set +
+			" WHERE old.revision = excluded.revision - 1 RETURNING CASE WHEN 1 / num_nonnulls(created_at) = 1 THEN id END"
+	}
+	p.one = statements{create(params(p, withRecord(true)), aloneSettings), update(params(p, withRecord(false)), aloneSettings)}
+	p.many = statements{create(unnest(true), batchSettings) + " RETURNING id", update(unnest(false), batchSettings)}
+	p.joined = statements{
+		create(params(p, withRecord(true)), durably),
+		"UPDATE " + t.quoted("") + " " + compareAndSwap(p) + " AND " + durably,
+	}
+	return p
+}
+
+// unnest turns the parameters of batchArgs into rows.
+func unnest(create bool) string {
+	c := written(create)
+	arrays := join(c, func(c column, n int) string { return fmt.Sprintf("$%d::%s[]", n, postgresTypes[c.kind]) })
+	return fmt.Sprintf("%[1]s, substr($%[3]d::bytea, start, size) FROM unnest(%[2]s, $%[4]d::int[], $%[5]d::int[]) AS batch (%[1]s, start, size)",
+		names(c), arrays, len(c)+1, len(c)+2, len(c)+3)
+}
+
+var buffers = sync.Pool{New: func() any { return new([]byte) }}
+
+// batchArgs has an array for each column, as text, which every driver can send.
+// The records go end to end in buf, since text would double their size.
+func batchArgs(writes []*write, buf *[]byte) []any {
+	args := make([]any, 0, len(columns)+3)
+	array := func(element func(buf []byte, w *write) []byte) {
+		*buf = append((*buf)[:0], '{')
+		for _, w := range writes {
+			*buf = append(element(*buf, w), ',')
+		}
+		(*buf)[len(*buf)-1] = '}'
+		args = append(args, string(*buf))
+	}
+	for i := range writes[0].values {
+		array(func(buf []byte, w *write) []byte {
+			if w.values[i] == "" {
+				return append(buf, "NULL"...)
+			}
+			return appendElement(buf, w.values[i])
+		})
+	}
+	records, start := len(args), 1
+	args = append(args, nil)
+	array(func(buf []byte, w *write) []byte {
+		buf = strconv.AppendInt(buf, int64(start), 10)
+		start += len(w.record)
+		return buf
+	})
+	array(func(buf []byte, w *write) []byte { return strconv.AppendInt(buf, int64(len(w.record)), 10) })
+	*buf = (*buf)[:0]
+	for _, w := range writes {
+		*buf = append(*buf, w.record...)
+	}
+	args[records] = *buf
+	return args
+}
+
+func appendElement(buf []byte, s string) []byte {
+	buf = append(buf, '"')
+	for i := range len(s) {
+		if s[i] == '"' || s[i] == '\\' {
+			buf = append(buf, '\\')
+		}
+		buf = append(buf, s[i])
+	}
+	return append(buf, '"')
+}
+
+// commit is given only creates, or only updates.
+func (p *postgres) commit(ctx context.Context, writes []*write) error {
+	return withConn(ctx, p.db, func(ctx context.Context, conn *sql.Conn) error {
+		if len(writes) > 1 {
+			return p.commitBatch(ctx, sqlSession{conn}, writes)
+		}
+		w := writes[0]
+		rows, err := sqlSession{conn}.exec(ctx, p.one.of(w), w.args()...)
+		if state := sqlState(err); !w.create && (state == uniqueViolation || state == divisionByZero) {
+			err = nil // The Subject is taken, or there is no such record.
+		}
+		w.result = outcome(rows)
+		return err
+	})
+}
+
+func (p *postgres) commitBatch(ctx context.Context, conn session, writes []*write) error {
+	// Every process locks its rows in the same order.
+	slices.SortStableFunc(writes, func(a, b *write) int { return strings.Compare(a.id(), b.id()) })
+	distinct := make([]*write, 0, len(writes))
+	for i, w := range writes {
+		w.result = errAlone
+		if i == 0 || w.id() != writes[i-1].id() {
+			w.result, distinct = idem.ErrConflict, append(distinct, w)
+		}
+	}
+	buf := buffers.Get().(*[]byte)
+	defer buffers.Put(buf)
+	var id string
+	return conn.query(ctx, p.many.of(writes[0]), batchArgs(distinct, buf), []any{&id}, func() error {
+		i, found := slices.BinarySearchFunc(distinct, id, func(w *write, id string) int { return strings.Compare(w.id(), id) })
+		if !found {
+			return fmt.Errorf("the database altered the ID %q", id)
+		}
+		distinct[i].result = nil
+		return nil
+	})
+}
+
+func (p *postgres) begin(ctx context.Context, conn *sql.Conn) (*sql.Tx, error) {
+	tx, err := conn.BeginTx(ctx, nil)
+	if err == nil {
+		if _, err = tx.ExecContext(ctx, "SET TRANSACTION ISOLATION LEVEL READ COMMITTED"); err != nil {
+			rollback(tx)
+		}
+	}
+	return tx, err
+}
+
+func (p *postgres) join(context.Context, session) error { return nil }
+
+func (p *postgres) writeIn(ctx context.Context, tx session, w *write) error {
+	// A taken Subject is the one conflict that raises an error, which would
+	// abort the whole transaction.
+	guarded := !w.create && w.holdsSubject
+	if guarded {
+		if _, err := tx.exec(ctx, "SAVEPOINT idem"); err != nil {
+			return err
+		}
+	}
+	rows, err := tx.exec(ctx, p.joined.of(w), w.args()...)
+	if guarded && sqlState(err) == uniqueViolation {
+		_, err = tx.exec(ctx, "ROLLBACK TO SAVEPOINT idem")
+	}
+	if guarded && err == nil {
+		_, err = tx.exec(ctx, "RELEASE SAVEPOINT idem")
+	}
+	if err != nil {
+		return err
+	}
+	return outcome(rows)
+}
+
+func (p *postgres) schema() []string {
+	name := "ALTER TABLE " + p.table.quoted("")
+	return append(p.table.create(func(kind sqlType) string {
+		if kind == text {
+			return `text COLLATE "C"` // the order of bytes, and the fastest
+		}
+		return postgresTypes[kind]
+	}),
+		// Ciphertext does not compress, and a record stays in its row if it can.
+		name+" ALTER COLUMN record SET STORAGE EXTERNAL",
+		name+" SET (toast_tuple_target = 8160)",
+		// Statistics of a tiny table would yield plans that scan it. Later, the
+		// work that is done must leave the indexes of what is due at a rate
+		// that does not depend on how much is stored.
+		name+" SET (autovacuum_analyze_threshold = 1000, autovacuum_vacuum_threshold = 1000, autovacuum_vacuum_scale_factor = 0.02)")
+}
+
+func (p *postgres) lockSchema(ctx context.Context, tx *sql.Tx) error {
+	const lock = 0x6964656d // "idem"
+	_, err := tx.ExecContext(ctx, fmt.Sprintf("SELECT pg_advisory_xact_lock(%d), %s", lock, durably))
+	if err != nil || p.table.schema == "" {
+		return err
+	}
+	// Even with IF NOT EXISTS, creating takes a privilege that the user may lack.
+	exists, err := queryOne[bool](ctx, sqlSession{tx}, "SELECT EXISTS (SELECT FROM pg_namespace WHERE nspname = $1)", p.table.schema)
+	if err == nil && !exists {
+		_, err = tx.ExecContext(ctx, "CREATE SCHEMA "+quote(p.table.schema))
+	}
+	return err
+}
+
+func (p *postgres) param(n int, kind sqlType) string {
+	return "$" + strconv.Itoa(n) + "::" + postgresTypes[kind]
+}
+
+func (p *postgres) set(texts []string) string {
+	buf := []byte{'{'}
+	for i, s := range texts {
+		if i > 0 {
+			buf = append(buf, ',')
+		}
+		buf = appendElement(buf, s)
+	}
+	return string(append(buf, '}'))
+}
+
+func (p *postgres) members(n int) string { return "= ANY (" + p.param(n, text) + "[])" }
+
+func (p *postgres) through(index) string { return p.table.quoted("") }
+
+// The OFFSET keeps the planner from trading a probe for each name for a scan.
+func (p *postgres) lookup(x index, set int) string {
+	return fmt.Sprintf("unnest(%s[]) AS sought, LATERAL (SELECT * FROM %s WHERE %s = sought OFFSET 0) AS hit",
+		p.param(set, text), p.table.quoted(""), x.columns)
+}
+
+const (
+	uniqueViolation = "23505"
+	divisionByZero  = "22012"
+)
+
+func sqlState(err error) string {
+	if err == nil {
+		return ""
+	}
+	var coded interface{ SQLState() string }
+	if errors.As(err, &coded) {
+		return coded.SQLState()
+	}
+	return ""
+}
+
+func (p *postgres) classify(err error) failure {
+	state := sqlState(err)
+	switch state {
+	case "40001", "40P01", "55P03": // serialization failure, deadlock, lock timeout
+		return contended
+	case "25006":
+		return readOnly
+	case "42P01", "3F000": // no such table, or schema
+		return unmigrated
+	case "57014": // A lock timeout that fires as the lock is granted is reported as a cancellation.
+		return rejected
+	}
+	switch state[:min(2, len(state))] {
+	case "21", "22", "23", "42", "54", "P0": // bad data, a constraint, a policy, a limit, a trigger
+		return rejected
+	}
+	return unexplained
+}

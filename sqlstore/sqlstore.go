@@ -1,0 +1,207 @@
+// Package sqlstore is an [idem.Store] on PostgreSQL or SQLite, through your own
+// [sql.DB] and driver.
+//
+//	store, err := sqlstore.NewPostgres(ctx, db)
+//	err = store.Migrate(ctx)
+//
+// Every write is durable when it returns, whatever the connection string says.
+// Concurrent writes share a commit, and a lone caller waits for nobody. An idle
+// Store holds no goroutine and no connection, so there is nothing to close.
+//
+// [Store.Tx] and [PgxTx] let Enqueue and Ack join a transaction of yours.
+package sqlstore
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+
+	"github.com/idem/idem"
+)
+
+// Store keeps operations in one table. It is safe for concurrent use, and any
+// number of processes can share the table.
+type Store struct {
+	db      *sql.DB
+	dialect dialect
+	table   table
+
+	creates, updates *lane[*write]
+	gets             *lane[*get]
+	// Listings, and writes that left their batch, take turns: a pool with no
+	// limit would otherwise open a connection for each caller.
+	listings, stragglers turns
+}
+
+// dialect is what the databases do differently.
+type dialect interface {
+	syntax
+	// schema returns the statements that make the table of operations.
+	schema() []string
+	// begin starts a transaction whose commit is durable.
+	begin(ctx context.Context, conn *sql.Conn) (*sql.Tx, error)
+	// lockSchema makes other migrations wait until tx ends.
+	lockSchema(ctx context.Context, tx *sql.Tx) error
+	// commit makes the writes durable and sets the result of each, or fails as a whole.
+	commit(ctx context.Context, writes []*write) error
+	// join readies a caller's transaction, and writeIn makes a write in it.
+	join(ctx context.Context, tx session) error
+	writeIn(ctx context.Context, tx session, w *write) error
+	classify(err error) failure
+}
+
+// NewPostgres returns a store on PostgreSQL 13 or later. It changes nothing
+// there: call [Store.Migrate], or apply [PostgresMigration], before you use it.
+func NewPostgres(ctx context.Context, db *sql.DB, options ...Option) (*Store, error) {
+	t, err := newTable(options)
+	if err != nil {
+		return nil, err
+	}
+	creates, updates := &lane[*write]{width: 4}, &lane[*write]{width: 4}
+	return open(ctx, &Store{db: db, dialect: newPostgres(db, t), table: t, creates: creates, updates: updates})
+}
+
+// NewSQLite returns a store on a file of SQLite 3.38 or later. It changes nothing
+// there: call [Store.Migrate], or apply [SQLiteMigration], before you use it.
+func NewSQLite(ctx context.Context, db *sql.DB, options ...Option) (*Store, error) {
+	t, err := newSQLiteTable(options)
+	if err != nil {
+		return nil, err
+	}
+	writes := &lane[*write]{width: 1} // SQLite has one writer at a time.
+	return open(ctx, &Store{db: db, dialect: newSQLite(db, t), table: t, creates: writes, updates: writes})
+}
+
+func open(ctx context.Context, s *Store) (*Store, error) {
+	if s.db == nil {
+		return nil, errors.New("sqlstore: the *sql.DB is nil")
+	}
+	s.creates.run, s.updates.run = s.dialect.commit, s.dialect.commit
+	s.gets = &lane[*get]{width: 4, run: func(ctx context.Context, gets []*get) error {
+		return withConn(ctx, s.db, func(ctx context.Context, conn *sql.Conn) error {
+			return s.fetch(ctx, sqlSession{conn}, gets)
+		})
+	}}
+	s.listings, s.stragglers = make(turns, 4), make(turns, 4)
+	if _, err := s.migrated(ctx); err != nil {
+		return nil, s.explain(err)
+	}
+	return s, nil
+}
+
+// Create implements [idem.Store].
+func (s *Store) Create(ctx context.Context, op *idem.Operation) error {
+	return s.explain(s.write(ctx, s.creates, op, true))
+}
+
+// Update implements [idem.Store].
+func (s *Store) Update(ctx context.Context, op *idem.Operation) error {
+	return s.explain(s.write(ctx, s.updates, op, false))
+}
+
+// write tries a shared commit first. If that fails for what may be a
+// neighbour's fault, or a lock, it goes on alone and holds up nobody.
+func (s *Store) write(ctx context.Context, l *lane[*write], op *idem.Operation, create bool) error {
+	w, err := newWrite(op, create)
+	if err != nil {
+		return err
+	}
+	if err = l.do(ctx, w, len(w.record)); err == nil {
+		err = w.result
+	}
+	if err == nil || errors.Is(err, idem.ErrConflict) {
+		return err
+	}
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	var doubt error
+	switch f := s.classify(err); {
+	case f == disconnected:
+		doubt = err
+	case f != rejected && f != contended && !errors.Is(err, errAlone):
+		return err
+	}
+	return s.retry(ctx, func() error {
+		err := s.stragglers.take(ctx, func() error { return s.dialect.commit(ctx, []*write{w}) })
+		switch {
+		case err != nil:
+			if s.classify(err) == disconnected {
+				doubt = err
+			}
+			return err
+		case w.result != nil && doubt != nil:
+			// The write in the way may be this very one, so it is no conflict.
+			return fmt.Errorf("the connection broke, and the write may have been committed: %s", doubt.Error())
+		}
+		return w.result
+	})
+}
+
+// get is a request for one record, which stays nil if there is none.
+type get struct {
+	id     string
+	record []byte
+}
+
+// Get implements [idem.Store].
+func (s *Store) Get(ctx context.Context, id string) (*idem.Operation, error) {
+	var g *get
+	if err := s.retry(ctx, func() error {
+		g = &get{id: id}
+		return s.gets.do(ctx, g, 0)
+	}); err != nil {
+		return nil, s.explain(err)
+	}
+	return decode(g.record)
+}
+
+func (s *Store) fetch(ctx context.Context, from session, gets []*get) error {
+	ids := make([]string, len(gets))
+	for i, g := range gets {
+		ids[i] = g.id
+	}
+	records := make(map[string][]byte, len(gets))
+	var id string
+	var record []byte
+	statement, args := selectByID(s.dialect, ids)
+	err := from.query(ctx, statement, args, []any{&id, &record}, func() error {
+		records[id] = record
+		return nil
+	})
+	for _, g := range gets {
+		g.record = records[g.id]
+	}
+	return err
+}
+
+// List implements [idem.Store].
+func (s *Store) List(ctx context.Context, q idem.Query) (ops []*idem.Operation, err error) {
+	err = s.retry(ctx, func() error {
+		return s.listings.take(ctx, func() error {
+			conn, err := connect(ctx, s.db)
+			if err != nil {
+				return err
+			}
+			defer conn.Close()
+			ops, err = s.list(ctx, sqlSession{conn}, &q)
+			return err
+		})
+	})
+	return ops, s.explain(err)
+}
+
+func (s *Store) list(ctx context.Context, from session, q *idem.Query) ([]*idem.Operation, error) {
+	var ops []*idem.Operation
+	var record []byte
+	statement, args := selectMatches(s.dialect, q)
+	if err := from.query(ctx, statement, args, []any{&record}, func() error {
+		op, err := decode(record)
+		ops = append(ops, op)
+		return err
+	}); err != nil {
+		return nil, err
+	}
+	return ops, nil
+}
