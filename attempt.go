@@ -120,7 +120,7 @@ func (c *Client) resend(ctx context.Context, op *Operation, a *attempt) (*Operat
 		op, _, err := c.record(ctx, op, hold)
 		return op, err
 	}
-	r, now := c.rules(op), c.now()
+	r, now := c.rules(op), c.Now()
 	if decide(op, r, now) != StepSend { // BeforeSend may have waited for long
 		return op, nil
 	}
@@ -173,7 +173,7 @@ func (c *Client) send(ctx context.Context, op *Operation, a *attempt) (*Operatio
 	// The process may have been frozen since it fixed the deadline, which real
 	// time does not always show.
 	result := send.Result{Err: errors.New("the time for the attempt ran out before it was sent"), Unsent: true}
-	if now := c.now(); !op.expired(now) && now.Before(op.Updated.Add(c.cfg.Retry.Timeout)) {
+	if now := c.Now(); !op.expired(now) && now.Before(op.Updated.Add(c.cfg.Retry.Timeout)) {
 		result = c.exchange(ctx, a.link, a.req, a.deadline)
 	}
 	f := &a.answer
@@ -189,7 +189,7 @@ func (c *Client) send(ctx context.Context, op *Operation, a *attempt) (*Operatio
 		if result.Status/100 != 3 { // a redirect may come before or after the action
 			f.Evidence = a.provider.Read(op, resp)
 		}
-		f.ID, f.Response, f.notBefore = "", resp, retryAfter(resp.Header, c.now)
+		f.ID, f.Response, f.notBefore = "", resp, retryAfter(resp.Header, c.Now)
 		if f.repeated {
 			f.note = "a layer beneath idem may have sent it more than once"
 		}

@@ -92,7 +92,8 @@ func (c *Client) All(ctx context.Context, q Query) iter.Seq2[*Operation, error] 
 	}
 }
 
-func (c *Client) now() time.Time { return instant(c.cfg.Now()) }
+// Now returns the time by the client's clock, as records are dated.
+func (c *Client) Now() time.Time { return instant(c.cfg.Now()) }
 
 func (c *Client) provider(name string) Provider {
 	if i := slices.Index(c.names, name); i >= 0 {
@@ -186,7 +187,7 @@ func (c *Client) record(ctx context.Context, op *Operation, f *fact) (*Operation
 	f.sealed = c.sealResponse(op, f.Response)
 	var effect Effect
 	op, err := c.update(ctx, op, func(op *Operation) (next *Operation, err error) {
-		next, effect, err = apply(op, f, c.rules(op), c.now())
+		next, effect, err = apply(op, f, c.rules(op), c.Now())
 		return next, err
 	})
 	if err == nil {

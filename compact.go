@@ -23,7 +23,7 @@ func (c *Client) Compact(ctx context.Context, before time.Time) (int, error) {
 			return true
 		}
 		return l.start(&l.tasks, func() {
-			l.count(op, op, c.save(w.ctx, op, compact(op, c.now())), func(*Summary) { dropped.Add(1) })
+			l.count(op, op, c.save(w.ctx, op, compact(op, c.Now())), func(*Summary) { dropped.Add(1) })
 		})
 	})
 	l.tasks.Wait()
@@ -45,7 +45,7 @@ func (c *Client) Erase(ctx context.Context, id string) (*Operation, error) {
 		case op.Compacted:
 			return nil, nil
 		}
-		return compact(op, c.now()), nil
+		return compact(op, c.Now()), nil
 	})
 }
 

@@ -37,13 +37,13 @@ func (c *Client) Do(ctx context.Context, intent Intent, req *http.Request) (Resu
 	first := &attempt{link: d.link, req: d.req, attended: true}
 	op, created, err := c.admit(ctx, d, func(op *Operation) *Operation {
 		r := c.rules(op)
-		if first.prior, first.cause = nil, nil; decide(op, r, c.now()) == StepSend {
+		if first.prior, first.cause = nil, nil; decide(op, r, c.Now()) == StepSend {
 			first.cause = c.permit(ctx, op)
 		}
-		if now := c.now(); first.cause == nil && decide(op, r, now) == StepSend {
+		if now := c.Now(); first.cause == nil && decide(op, r, now) == StepSend {
 			return first.begin(c, op, r, now)
 		}
-		return touch(op, r, c.now())
+		return touch(op, r, c.Now())
 	})
 	switch {
 	case err != nil:
@@ -96,7 +96,7 @@ func (c *Client) drive(ctx context.Context, op *Operation, first *attempt) (Resu
 }
 
 func (k *call) step(ctx context.Context) (more bool, err error) {
-	switch decide(k.op, k.rules(k.op), k.now()) {
+	switch decide(k.op, k.rules(k.op), k.Now()) {
 	case StepWait:
 		return k.await(ctx)
 	case StepSend:
@@ -116,15 +116,15 @@ func (k *call) step(ctx context.Context) (more bool, err error) {
 }
 
 func (c *Client) touch(op *Operation) (*Operation, error) {
-	return touch(op, c.rules(op), c.now()), nil
+	return touch(op, c.rules(op), c.Now()), nil
 }
 
 // await watches another caller's attempt until it ends or its lease does.
 func (k *call) await(ctx context.Context) (more bool, err error) {
 	lease := k.op.LeaseUntil
 	// The count of real time ends the wait even under a clock that stands still.
-	left := lease.Sub(k.now())
-	for pause := 2 * time.Millisecond; k.op.LeaseUntil.Equal(lease) && k.now().Before(lease); pause = min(pause*3/2, time.Second/4) {
+	left := lease.Sub(k.Now())
+	for pause := 2 * time.Millisecond; k.op.LeaseUntil.Equal(lease) && k.Now().Before(lease); pause = min(pause*3/2, time.Second/4) {
 		if left < 0 || !sleep(ctx, pause) {
 			return false, nil
 		}
@@ -153,7 +153,7 @@ func (k *call) sendAgain(ctx context.Context) (more bool, err error) {
 	}
 	wait := time.Duration(0)
 	if !k.op.NotBefore.IsZero() {
-		wait = k.op.NotBefore.Sub(k.now())
+		wait = k.op.NotBefore.Sub(k.Now())
 	}
 	if k.sends > 0 {
 		wait = max(wait, jitter(k.op, backoff(policy.Delay, policy.MaxDelay, k.sends)))

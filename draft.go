@@ -34,7 +34,7 @@ func (c *Client) draft(ctx context.Context, intent *Intent, req *http.Request) (
 
 func (c *Client) prepare(ctx context.Context, intent *Intent, req *http.Request) (d *draft, err error) {
 	d = &draft{op: Operation{Intent: *intent, State: Ready}}
-	op, now := &d.op, c.now()
+	op, now := &d.op, c.Now()
 	if d.req, err = capture(req); err != nil {
 		return nil, err
 	}

@@ -68,7 +68,7 @@ func (w *worker) lanes() []*lane {
 	add := func(q Query, pass func(*lane, Query)) {
 		l := w.newLane()
 		l.pass = func() {
-			q.WorkDue = w.now()
+			q.WorkDue = w.Now()
 			pass(l, q)
 		}
 		lanes = append(lanes, l)
@@ -149,7 +149,7 @@ func (l *lane) passInOrder(q Query) {
 
 // work takes any step but a lookup. It returns op if only a lookup can get further.
 func (l *lane) work(op *Operation) *Operation {
-	r, now := l.rules(op), l.now()
+	r, now := l.rules(op), l.Now()
 	step := decide(op, r, now)
 	if step == StepLookup { // the window has closed while it waited for a slot
 		return op
@@ -179,7 +179,7 @@ func (l *lane) lookUp(ops []*Operation, load func(*Operation) *Operation) {
 		if op = load(op); op == nil {
 			return
 		}
-		claimed := op.advance(l.now())
+		claimed := op.advance(l.Now())
 		claimed.NextAt = claimed.Updated.Add(lookupLease)
 		if err := l.save(l.ctx, op, claimed); err != nil {
 			l.count(op, nil, err, nil)

@@ -22,7 +22,7 @@ func (c *Client) Reconcile(ctx context.Context, id string) (*Operation, error) {
 	}
 	r := c.rules(op)
 	if !r.Lookup || (op.WindowOpened.IsZero() && op.ProviderRef == "") {
-		if step := decide(op, r, c.now()); step == StepReview || step == StepExpire {
+		if step := decide(op, r, c.Now()); step == StepReview || step == StepExpire {
 			return c.update(ctx, op, c.touch)
 		}
 		return op, nil
@@ -54,7 +54,7 @@ func inTurn(n int, do func(i int)) {
 
 // lookup asks one provider about its operations together, and stores what it finds.
 func (c *Client) lookup(ctx context.Context, ops []*Operation, each each) []inquiry {
-	began := c.now()
+	began := c.Now()
 	inquiries := c.inquire(ctx, ops)
 	var hits []Evidence
 	for _, q := range inquiries {

@@ -38,7 +38,7 @@ func (c *Client) ack(ctx context.Context, op *Operation, revision int64) error {
 		case op.News > revision:
 			return nil, newError(ErrConflict, op, "%s has newer news than revision %d", op.ID, revision)
 		}
-		next := op.advance(c.now())
+		next := op.advance(c.Now())
 		next.News, next.TellAt, next.Tells = 0, time.Time{}, 0
 		return next, nil
 	})
@@ -48,7 +48,7 @@ func (c *Client) ack(ctx context.Context, op *Operation, revision int64) error {
 func (w *worker) newsLane(handler Handler) *lane {
 	l := w.newLane()
 	l.pass = func() {
-		l.due(Query{NewsDue: l.now()}, func(op *Operation) bool {
+		l.due(Query{NewsDue: l.Now()}, func(op *Operation) bool {
 			return l.start(&l.tasks, func() { l.tell(op, handler) })
 		})
 	}
@@ -57,7 +57,7 @@ func (w *worker) newsLane(handler Handler) *lane {
 
 func (w *worker) tell(due *Operation, handler Handler) {
 	// The claim keeps other pods away, and runs out if this one dies.
-	op := due.advance(w.now())
+	op := due.advance(w.Now())
 	op.TellAt = op.Updated.Add(handlerLease)
 	op.Tells++
 	err := w.save(w.ctx, due, op)
@@ -83,7 +83,7 @@ func (w *worker) tell(due *Operation, handler Handler) {
 		if stored.News != op.News {
 			return nil, nil
 		}
-		next := stored.advance(w.now())
+		next := stored.advance(w.Now())
 		next.TellAt = next.Updated // the first failure is tried again by the next pass
 		if stored.Tells > 1 {
 			next.TellAt = instant(next.Updated.Add(jitter(stored, backoff(time.Second, time.Hour, stored.Tells))))

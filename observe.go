@@ -74,7 +74,7 @@ func (c *Client) Apply(ctx context.Context, source Source, evidence []Evidence) 
 func (c *Client) answerAwaited(verdicts []verdict) *Operation {
 	for _, v := range verdicts {
 		for _, op := range v.ops {
-			if v.objection == ReviewAmbiguous && c.now().Before(op.LeaseUntil) {
+			if v.objection == ReviewAmbiguous && c.Now().Before(op.LeaseUntil) {
 				return op
 			}
 		}

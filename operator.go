@@ -17,7 +17,7 @@ func (c *Client) Cancel(ctx context.Context, id string) (*Operation, error) {
 	entry := Entry{Source: SourceCaller, Note: "sending stopped"}
 	op, err := c.Get(ctx, id)
 	if errors.Is(err, ErrNotFound) {
-		now := c.now()
+		now := c.Now()
 		unseen := &Operation{Intent: Intent{ID: id, Key: c.box.Key(id)}, State: Ready, Created: now}
 		op = stop(unseen, entry, rules{}, now)
 		if err = c.save(ctx, unseen, op); errors.Is(err, ErrConflict) {
@@ -28,7 +28,7 @@ func (c *Client) Cancel(ctx context.Context, id string) (*Operation, error) {
 		return nil, err
 	}
 	op, err = c.update(ctx, op, func(op *Operation) (*Operation, error) {
-		return stop(op, entry, c.rules(op), c.now()), nil
+		return stop(op, entry, c.rules(op), c.Now()), nil
 	})
 	if err != nil {
 		return op, err
@@ -74,7 +74,7 @@ func (c *Client) Resolve(ctx context.Context, id string, d Decision) (*Operation
 	}
 	if d.State == Canceled {
 		op, err = c.update(ctx, op, func(op *Operation) (*Operation, error) {
-			return stop(op, Entry{Source: SourceOperator, Actor: d.Actor, Note: d.Reason}, c.rules(op), c.now()), d.checkRevision(op)
+			return stop(op, Entry{Source: SourceOperator, Actor: d.Actor, Note: d.Reason}, c.rules(op), c.Now()), d.checkRevision(op)
 		})
 		if err != nil {
 			return op, err

@@ -49,10 +49,6 @@ type fact struct {
 // apply is the one way in for evidence of every kind. It returns op's next
 // revision, or nil if f changes nothing.
 func apply(op *Operation, f *fact, r rules, now time.Time) (*Operation, Effect, error) {
-	// A lookup shows the present, so it counts afresh while op is open.
-	if op.hasSeen(f.source, f.ID) && (f.source != SourceLookup || op.State.Settled()) {
-		return nil, EffectRepeated, nil
-	}
 	next, effect, note := op.advance(now), EffectAgreed, f.note
 	objection := cmp.Or(f.objection, op.objectionTo(f))
 	switch {
@@ -83,6 +79,10 @@ func apply(op *Operation, f *fact, r rules, now time.Time) (*Operation, Effect, 
 		if next.Review.weight() < grave {
 			next.Review = ""
 		}
+	} else if op.hasSeen(f.source, f.ID) && (f.source != SourceLookup || op.State.Settled()) {
+		// A repeat counts only if it fits now and did not before, or if it is a
+		// lookup of an open operation, which shows the present.
+		return nil, EffectRepeated, nil
 	}
 	next.conclude(op, Entry{
 		Source: f.source, Outcome: f.Outcome, Attempt: f.attempt, ID: f.ID, Status: f.status,

@@ -36,7 +36,7 @@ type Count struct {
 
 // Stats reads the present figures.
 func (c *Client) Stats(ctx context.Context) (Stats, error) {
-	stats := Stats{At: c.now(), InDoubt: map[string]decimal.Decimal{}}
+	stats := Stats{At: c.Now(), InDoubt: map[string]decimal.Decimal{}}
 	counts := map[Count]int{}
 	for op, err := range c.All(ctx, Query{Unfinished: true}) {
 		if err != nil {

@@ -30,7 +30,7 @@ func (c *Client) claim(ctx context.Context, op *Operation) error {
 		return err
 	}
 	_, err = c.update(ctx, old, func(old *Operation) (*Operation, error) {
-		return replace(old, op.ID, c.rules(old), c.now())
+		return replace(old, op.ID, c.rules(old), c.Now())
 	})
 	return err
 }

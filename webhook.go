@@ -47,7 +47,7 @@ func (c *Client) receive(provider string, req *http.Request) (body []byte, statu
 		return nil, http.StatusRequestEntityTooLarge, err
 	}
 	if err == nil {
-		err = p.Verify(req.Header, body, c.now())
+		err = p.Verify(req.Header, body, c.Now())
 	}
 	if err != nil {
 		return nil, http.StatusBadRequest, err
