@@ -150,8 +150,8 @@ func (w *world) refund(id string, amount int64) action {
 	return w.stripePost(id, "/v1/refunds", amount, "amount=%d&payment_intent=%s", amount*100, w.stripe.SeedPayment(money(amount), "usd"))
 }
 
-func (w *world) capture(id, payment string, amount int64) action {
-	return w.stripePost(id, "/v1/payment_intents/"+payment+"/capture", amount, "amount_to_capture=%d", amount*100)
+func (w *world) capture(id, payment string) action {
+	return w.stripePost(id, "/v1/payment_intents/"+payment+"/capture", 40, "amount_to_capture=4000")
 }
 
 func (w *world) adyenPost(id, path string, amount int64, fields string) action {
@@ -192,8 +192,14 @@ func (w *world) expect(state idem.State, a action) *idem.Operation {
 	return op
 }
 
+type refusal struct {
+	Operation *idem.Operation
+	Fields    []string
+	err       error
+}
+
 // refused calls Do, and requires the error and that nothing was sent.
-func (w *world) refused(kind error, a action) *idem.Error {
+func (w *world) refused(kind error, a action) refusal {
 	w.t.Helper()
 	before := w.sends()
 	result, err := w.do(a)
@@ -204,7 +210,7 @@ func (w *world) refused(kind error, a action) *idem.Error {
 	}
 	var e *idem.Error
 	require.ErrorAs(w.t, err, &e)
-	return e
+	return refusal{e.Operation, e.Fields, err}
 }
 
 // lose leaves the action in doubt, with the fault deciding whether it executed.

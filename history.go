@@ -53,9 +53,13 @@ const (
 func (op *Operation) log(e Entry) {
 	e.At, e.Revision, e.State, e.Review = op.Updated, op.Revision, op.State, op.Review
 	history := append(make([]Entry, 0, len(op.History)+1), op.History...)
-	if n := len(history); n > 0 && history[n-1].repeatedBy(&e) {
-		history[n-1].Repeats++
-		history[n-1].Last = e.At
+	from := max(len(history)-1, 0)
+	if e.ID != "" { // a lookup finds the same objects each time, in whatever order
+		from = 0
+	}
+	if i := slices.IndexFunc(history[from:], e.repeats); i >= 0 {
+		history[from+i].Repeats++
+		history[from+i].Last = e.At
 	} else {
 		history = append(history, e)
 	}
@@ -69,14 +73,14 @@ func (op *Operation) log(e Entry) {
 	op.History = history
 }
 
-func (e *Entry) repeatedBy(next *Entry) bool {
-	return e.Source == next.Source && e.Outcome == next.Outcome && e.State == next.State &&
-		e.Review == next.Review && e.Attempt == next.Attempt && e.ID == next.ID && e.Ref == next.Ref &&
-		e.Code == next.Code && e.Actor == next.Actor && e.Note == next.Note
+func (e *Entry) repeats(earlier Entry) bool {
+	return e.Source == earlier.Source && e.Outcome == earlier.Outcome && e.State == earlier.State &&
+		e.Review == earlier.Review && e.Attempt == earlier.Attempt && e.ID == earlier.ID && e.Ref == earlier.Ref &&
+		e.Code == earlier.Code && e.Actor == earlier.Actor && e.Note == earlier.Note
 }
 
 func (e Entry) routine() bool {
-	return e.ID == "" && e.Actor == "" && e.Outcome != OutcomeExecuted && e.Outcome != OutcomeDeclined
+	return e.ID == "" && e.Actor == "" && (e.State == Unknown || (e.Outcome != OutcomeExecuted && e.Outcome != OutcomeDeclined))
 }
 
 func (op *Operation) hasSeen(source Source, id string) bool {

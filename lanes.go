@@ -11,6 +11,9 @@ type lane struct {
 	pass  func()
 	slots chan struct{}
 	tasks sync.WaitGroup
+	// listing is held during a lookup of doubts. Those that come due meanwhile
+	// stay due, and share the next one.
+	listing sync.Mutex
 }
 
 func (w *worker) newLane() *lane {
@@ -106,7 +109,10 @@ func (l *lane) passDoubts(q Query) {
 		})
 	}
 	finish := func() {
-		sending.Wait()
+		if sending.Wait(); !l.listing.TryLock() {
+			return
+		}
+		defer l.listing.Unlock()
 		l.lookUp(append(lookups, only(futile, func(op *Operation) bool { return op != nil })...), l.fresh)
 	}
 	if len(sends)+len(lookups) > 0 {

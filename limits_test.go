@@ -47,7 +47,7 @@ func TestBadInputIsRefusedByNameBeforeAnythingIsStored(t *testing.T) {
 		{"control character", func(a *action) { a.header = http.Header{"X-Note": {"a\r\nHost: b"}} }},
 		{"limit is 65536", func(a *action) { a.header = http.Header{"X-Note": {strings.Repeat("x", 64<<10)}} }},
 	} {
-		require.ErrorContains(t, w.refused(idem.ErrInvalid, w.adyenPayment("pay-1", 30, "order-1", "").with(c.spoil)), c.cause)
+		require.ErrorContains(t, w.refused(idem.ErrInvalid, w.adyenPayment("pay-1", 30, "order-1", "").with(c.spoil)).err, c.cause)
 	}
 	stored, err := w.List(w.ctx, idem.Query{})
 	require.NoError(t, err)

@@ -37,7 +37,7 @@ func TestRecordBeforeWire(t *testing.T) {
 		topUp := w.stripePost("top-1", "/v1/transfers", 100, "amount=10000&currency=usd&destination=acct_42")
 		w.store.down.Store(true)
 		for range 5 {
-			require.ErrorIs(t, w.refused(idem.ErrUnknown, topUp), errStore)
+			require.ErrorIs(t, w.refused(idem.ErrUnknown, topUp).err, errStore)
 		}
 		w.store.down.Store(false)
 		w.stripe.Inject(idemtest.BeforeAnswering(w.store.goDown))
@@ -97,7 +97,7 @@ func TestOneIDOneAction(t *testing.T) {
 			require.Equal(t, strings.Fields(fields), e.Fields)
 			require.Equal(t, "250", e.Operation.Amount.String())
 		}
-		require.EqualError(t, w.refused(idem.ErrMismatch, w.transfer("OP-18", 275)),
+		require.EqualError(t, w.refused(idem.ErrMismatch, w.transfer("OP-18", 275)).err,
 			"idem: OP-18 was recorded with another amount and payload; nothing was sent")
 	})
 	t.Run("spelling and labels do not count, and the stored bytes are resent", func(t *testing.T) {
@@ -256,7 +256,7 @@ func TestSecretsStaySecret(t *testing.T) {
 		w := newWorld(t)
 		for _, header := range []http.Header{{"Authorization": {"Bearer sk_test_other"}}, {"authorization": {"Basic c2tfdGVzdF9vdGhlcjo="}}, {"X-API-Key": {"other"}}} {
 			e := w.refused(idem.ErrInvalid, w.transfer("out-1", 90).with(func(a *action) { a.header = header }))
-			require.NotContains(t, e.Error(), "sk_test_other")
+			require.NotContains(t, e.err.Error(), "sk_test_other")
 		}
 		w.refused(idem.ErrInvalid, w.transfer("out-1", 90).with(func(a *action) { a.url = strings.Replace(a.url, "://", "://sk_test_other@", 1) }))
 		w.absent("out-1")

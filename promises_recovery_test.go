@@ -74,11 +74,11 @@ func TestACorrectionWaits(t *testing.T) {
 	t.Run("a fresh ID after a restart meets the Subject", func(t *testing.T) {
 		w := newWorld(t)
 		payment := w.stripe.SeedAuthorization(money(40), "usd")
-		w.lose(idemtest.LoseAnswer(), w.capture("cap-1", payment, 40).on("order-1"))
+		w.lose(idemtest.LoseAnswer(), w.capture("cap-1", payment).on("order-1"))
 		w.restart()
-		require.Equal(t, "cap-1", w.refused(idem.ErrUnresolved, w.capture("cap-2", payment, 40).on("order-1")).Operation.ID)
-		w.expect(idem.Succeeded, w.capture("cap-1", payment, 40).on("order-1"))
-		w.refused(idem.ErrUnresolved, w.capture("cap-2", payment, 40).on("order-1"))
+		require.Equal(t, "cap-1", w.refused(idem.ErrUnresolved, w.capture("cap-2", payment).on("order-1")).Operation.ID)
+		w.expect(idem.Succeeded, w.capture("cap-1", payment).on("order-1"))
+		w.refused(idem.ErrUnresolved, w.capture("cap-2", payment).on("order-1"))
 		w.effects(1)
 	})
 	t.Run("equal parts of a Repeatable Subject are separate actions", func(t *testing.T) {

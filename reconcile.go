@@ -223,7 +223,7 @@ func (op *Operation) resolve(before *Operation, f *fact) error {
 			"an attempt of %s could reach the provider until %s; cancel it to stop further attempts, and check again after that",
 			op.ID, op.QuietAt.Format(time.RFC3339))
 	}
-	if d.State != op.State && !(d.State == Failed && op.State == Canceled) {
+	if d.State != op.State && (d.State == Succeeded || op.State != Canceled) {
 		op.move(d.State, f)
 	}
 	op.Review, op.ProviderRef = "", cmp.Or(d.ProviderRef, op.ProviderRef)

@@ -49,8 +49,8 @@ func (op *Operation) flag(reason Review) {
 // and plans the next step. attended says that a caller learns of the change.
 func (op *Operation) conclude(before *Operation, entry Entry, r rules, attended bool) *Operation {
 	now := op.Updated
-	if decide(op, r, now) == StepReview {
-		op.flag(stuck(op, r, now))
+	if reason := stuck(op, r, now); reason != "" && decide(op, r, now) != StepLookup {
+		op.flag(reason) // where a lookup is still to come, endLookup does this
 	}
 	if entry.Source != "" {
 		op.log(entry)

@@ -151,7 +151,7 @@ func TestALayerBeneathThatRepeats(t *testing.T) {
 					for err = errors.New("no try yet"); err != nil && w.sends() < 4; {
 						try := req.Clone(req.Context())
 						try.Body = io.NopCloser(bytes.NewReader(body))
-						resp, err = inner.RoundTrip(try) //nolint:bodyclose // It is returned.
+						resp, err = inner.RoundTrip(try)
 					}
 					return resp, err
 				})}
