@@ -1,0 +1,228 @@
+package sim
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/idem/idem"
+	"github.com/idem/idem/idemtest"
+	"github.com/idem/idem/providers"
+)
+
+// backend is a provider: its simulator, and the profile that pods have of it.
+type backend struct {
+	api string
+	sim *idemtest.Simulator
+	// terms is what the provider really keeps to, whatever the profile says.
+	terms    idem.Terms
+	url      func(region string) string
+	provider func(region string) idem.Provider
+	products []*product
+	// setLag keeps new objects out of listings, for up to maxLag.
+	setLag    func(time.Duration)
+	maxLag    time.Duration
+	hasEvents bool
+
+	// owners gives the action behind each key that was seen on the wire, and
+	// waiting the one behind each object that is pending.
+	owners, waiting map[string]*action
+}
+
+func (w *world) openBackends() {
+	open := [...]func() *backend{w.stripe, w.stripe, w.adyen, w.adyen, w.keyless, w.absent}
+	margin := idem.Forever
+	for range 1 + w.rng.IntN(2) {
+		b := pick(w, open[:]...)()
+		if !slices.ContainsFunc(w.backends, func(other *backend) bool { return other.api == b.api }) {
+			b.owners, b.waiting = map[string]*action{}, map[string]*action{}
+			w.backends, margin = append(w.backends, b), min(margin, b.terms.Margin())
+		}
+	}
+	if w.strikes(skewed) {
+		w.skew = w.upTo(pick(w, 4*time.Minute, margin-time.Second))
+	}
+}
+
+func (w *world) stripe() *backend {
+	s := idemtest.NewStripe(idemtest.StripeConfig{Now: w.now})
+	p := providers.Stripe(providers.StripeConfig{
+		Account: s.Account(), APIKey: s.APIKey(), BaseURL: s.URL(), WebhookSecrets: []string{s.WebhookSecret()},
+	})
+	return &backend{
+		api: "stripe", sim: s.Simulator, terms: idem.Terms{Retention: day, Lookup: true},
+		url: func(string) string { return s.URL() }, provider: func(string) idem.Provider { return p },
+		products: stripeProducts, setLag: s.SetListLag, maxLag: 3 * day, hasEvents: true,
+	}
+}
+
+func (w *world) adyen() *backend {
+	a := idemtest.NewAdyen(idemtest.AdyenConfig{
+		Now: w.now, InProgressStatus: pick(w, http.StatusConflict, http.StatusUnprocessableEntity),
+	})
+	url := func(region string) string { return a.Region(region).URL() }
+	return &backend{
+		api: "adyen", sim: a.Simulator, terms: idem.Terms{Retention: 7 * day}, url: url,
+		provider: func(region string) idem.Provider {
+			return providers.Adyen(providers.AdyenConfig{
+				Company: a.Company(), APIKey: a.APIKey(), BaseURL: url(region), WebhookSecrets: []string{a.WebhookSecret()},
+			})
+		},
+		products: adyenProducts, setLag: func(time.Duration) {}, hasEvents: true,
+	}
+}
+
+// keyless is a provider with no key, no lookup and no events.
+func (w *world) keyless() *backend { return w.bank("keyless", idem.Terms{}) }
+
+// absent is a provider whose listing is certain after an hour, with or without a key.
+func (w *world) absent() *backend {
+	return w.bank("absent", idem.Terms{Retention: pick(w, 0, day), Lookup: true, LookFirst: w.chance(0.5), AbsentAfter: time.Hour})
+}
+
+// bank declares a profile as a user would, for a Stripe simulator of its own.
+func (w *world) bank(api string, terms idem.Terms) *backend {
+	s := idemtest.NewStripe(idemtest.StripeConfig{Now: w.now})
+	money := providers.Money{Value: "amount", Currency: "currency"}
+	endpoint := providers.Endpoint{Path: "/v1/transfers", Kind: "transfer", Amount: money, Object: providers.Object{
+		Is: providers.Fields{"object": "transfer"}, ID: "id", Amount: money, Rules: []providers.Rule{{Outcome: idem.OutcomeExecuted}},
+	}}
+	if terms.Lookup {
+		endpoint.Mark, endpoint.Object.Mark = "metadata[mark]", "metadata.mark"
+		endpoint.List = "/v1/transfers?limit=1&created%5Bgte%5D={from}&created%5Blte%5D={to}" // Each object has a page that can break.
+	}
+	profile := providers.Profile{
+		API: api, BaseURL: "https://" + api + ".invalid", Account: s.Account(), Terms: terms, Form: true,
+		Auth:      providers.Auth{Header: "Authorization", Prefix: "Bearer ", APIKey: s.APIKey()},
+		Units:     func(string) (int32, bool) { return 2, true },
+		Endpoints: []providers.Endpoint{endpoint},
+		Paging:    providers.Paging{Items: "data", Param: "starting_after", More: "has_more", UnixTime: true},
+		Errors: providers.Errors{Is: providers.Fields{"error.type": "*"}, Rules: []providers.Rule{
+			{Status: []int{http.StatusUnauthorized, http.StatusTooManyRequests}, Outcome: idem.OutcomeNotRun, Retry: true},
+			{Status: []int{http.StatusBadRequest}, Body: providers.Fields{"error.type": "invalid_request_error"}, Outcome: idem.OutcomeRejected},
+		}},
+	}
+	if terms.Retention > 0 {
+		profile.Key.Header = "Idempotency-Key"
+	}
+	p := providers.New(profile)
+	return &backend{
+		api: api, sim: s.Simulator, terms: terms,
+		url: func(string) string { return profile.BaseURL }, provider: func(string) idem.Provider { return p },
+		products: []*product{transfer}, setLag: s.SetListLag, maxLag: terms.AbsentAfter,
+	}
+}
+
+func (w *world) backendAt(host string) *backend {
+	return w.backends[slices.IndexFunc(w.backends, func(b *backend) bool { return strings.Contains(host, b.api) })]
+}
+
+func (w *world) lagListing() bool {
+	b := pickWhere(w, w.backends, func(b *backend) bool { return b.maxLag > 0 })
+	if b == nil {
+		return false
+	}
+	lag := pick(w, b.maxLag, w.upTo(b.maxLag))
+	w.log("! %s at %s by %v", listingLags, b.api, lag.Round(time.Second))
+	b.setLag(lag)
+	return true
+}
+
+func (w *world) concludePending() {
+	b := pick(w, w.backends...)
+	if pending := b.sim.Pending(); len(pending) > 0 {
+		w.conclude(b, pick(w, pending...))
+	}
+}
+
+func (w *world) conclude(b *backend, id string) {
+	a, verb, conclude := b.waiting[id], "completes", b.sim.Succeed
+	if w.chance(0.4) {
+		verb, conclude = "fails", b.sim.Fail
+	}
+	w.log("%s %s %s of %s", b.api, verb, id, a.id)
+	must(id, conclude(id))
+	w.audit(a)
+}
+
+func (w *world) rollForward() bool {
+	a := pickWhere(w, w.actions, func(a *action) bool { return a.mayRollForward })
+	if a == nil {
+		return false
+	}
+	if a.mayRollForward = false; !a.sim.RollForward(a.key) {
+		return w.rollForward()
+	}
+	w.log("! %s: %s", rolledForward, a.id)
+	w.audit(a)
+	return true
+}
+
+func (w *world) returnSuccess() bool {
+	a := pickWhere(w, w.actions, func(a *action) bool { return a.returnable && a.paid() })
+	return a != nil && w.overturn(a, returned, a.standing[0].ObjectID, a.sim.Fail)
+}
+
+func (w *world) reviveRefusal() bool {
+	a := pickWhere(w, w.actions, func(a *action) bool {
+		return a.revivable && a.method == declined && a.overturned == "" && a.record != nil && a.record.State == idem.Failed && a.record.ProviderRef != ""
+	})
+	return a != nil && w.overturn(a, revived, a.record.ProviderRef, a.sim.Succeed)
+}
+
+// overturn has the provider go back on its word, and say so in an event.
+func (w *world) overturn(a *action, how fault, object string, change func(string) error) bool {
+	if change(object) != nil {
+		return false
+	}
+	w.log("! %s: %s", how, a.id)
+	a.overturned = how
+	w.audit(a)
+	w.events[len(w.events)-1].overturns = a
+	return true
+}
+
+// event is a notice that the provider has yet to get a 2xx for.
+type event struct {
+	idemtest.Event
+	from      *backend
+	overturns *action
+	tries     int
+}
+
+func (w *world) deliverEvent() {
+	p := w.idlePod()
+	if p == nil || len(w.events) == 0 {
+		return
+	}
+	i := 0
+	if len(w.events) > 1 && w.strikes(eventLate) {
+		i = 1 + w.rng.IntN(len(w.events)-1)
+	}
+	e := w.events[i]
+	if w.events = slices.Delete(w.events, i, i+1); w.strikes(eventDropped) {
+		return
+	}
+	if w.strikes(eventTwice) {
+		w.events = slices.Insert(w.events, w.rng.IntN(len(w.events)+1), e)
+	}
+	req := e.Request()
+	w.start(p, webhook, fmt.Sprint("Webhook ", e.Type, " ", e.ObjectID, " ", e.Success), func(ctx context.Context) error {
+		answer := httptest.NewRecorder()
+		if p.client.Webhook(e.from.api, nil).ServeHTTP(answer, req.WithContext(ctx)); answer.Code != http.StatusOK {
+			return fmt.Errorf("status %d", answer.Code)
+		}
+		return nil
+	}, func(err error) {
+		if e.tries++; err != nil && e.tries < 4 {
+			w.events = append(w.events, e)
+		} else if err == nil && e.overturns != nil {
+			e.overturns.toldOverturned = true
+			w.checkRecord(e.overturns)
+		}
+	})
+}

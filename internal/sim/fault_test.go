@@ -1,0 +1,138 @@
+package sim
+
+import (
+	"time"
+)
+
+// fault is a kind of thing that goes wrong. Its text stands in the trace.
+type fault string
+
+const (
+	crash        fault = "crash"
+	stall        fault = "stall past the lease"
+	handlerFails fault = "handler fails"
+
+	storeFailsBefore fault = "store error before the commit"
+	storeFailsAfter  fault = "store error after the commit"
+	storeCommitsLate fault = "store error with a late commit"
+
+	dialRefused     fault = "connection refused"
+	requestLost     fault = "request lost"
+	requestDelayed  fault = "request delayed"
+	requestRepeated fault = "request repeated by middleware"
+	proxyRepeats    fault = "request repeated by a proxy"
+	runsLong        fault = "request runs long"
+	answerLost      fault = "answer lost"
+	answerCut       fault = "answer cut short"
+	answerDelayed   fault = "answer delayed"
+	badGateway      fault = "502 from a proxy"
+	unauthorized    fault = "401"
+	rateLimited     fault = "429"
+	transient       fault = "transient error"
+	refusal         fault = "stored refusal"
+	stored500       fault = "stored 500"
+	listingBroken   fault = "listing broken"
+
+	eventDropped fault = "event dropped"
+	eventTwice   fault = "event twice"
+	eventLate    fault = "event late"
+
+	skewed        fault = "clock skew"
+	jump          fault = "jump of days"
+	suspension    fault = "machines suspended"
+	hangUp        fault = "context ended"
+	regionChanged fault = "region changed"
+	secretRotated fault = "secret rotated"
+	listingLags   fault = "listing lags"
+	rolledForward fault = "stored 500 rolled forward"
+	returned      fault = "success returned by the bank"
+	revived       fault = "refusal authorised after all"
+)
+
+// keyPruned follows from the passing of time, and is never injected.
+const keyPruned = "key pruned while in doubt"
+
+// chances gives the chance of each fault at each opportunity, in a mild run.
+var chances = []struct {
+	fault
+	chance float64
+}{
+	{crash, 0.004}, {stall, 0.03}, {handlerFails, 0.15},
+	{storeFailsBefore, 0.015}, {storeFailsAfter, 0.03}, {storeCommitsLate, 0.02},
+	{dialRefused, 0.1}, {requestLost, 0.1}, {requestDelayed, 0.12}, {requestRepeated, 0.08}, {proxyRepeats, 0.05},
+	{runsLong, 0.08}, {answerLost, 0.2}, {answerCut, 0.06}, {answerDelayed, 0.1}, {badGateway, 0.06},
+	{unauthorized, 0.08}, {rateLimited, 0.08}, {transient, 0.06}, {refusal, 0.06}, {stored500, 0.1}, {listingBroken, 0.12},
+	{eventDropped, 0.25}, {eventTwice, 0.15}, {eventLate, 0.2}, {skewed, 1},
+}
+
+// disturbances are the faults that strike between steps. cause reports whether
+// there was anything to strike.
+var disturbances = []struct {
+	fault
+	cause func(*world) bool
+}{
+	{jump, func(w *world) bool { w.advance(day + w.upTo(pick(w, time.Hour, 2*day, 14*day))); return true }},
+	{suspension, (*world).suspend},
+	{hangUp, (*world).hangUp},
+	{regionChanged, (*world).changeRegion},
+	{secretRotated, (*world).rotateSecret},
+	{listingLags, (*world).lagListing},
+	{rolledForward, (*world).rollForward},
+	{returned, (*world).returnSuccess},
+	{revived, (*world).reviveRefusal},
+}
+
+func (w *world) chooseFaults() {
+	share, strength := pick(w, 0.25, 0.5, 0.9), pick(w, 1.0, 2, 3)
+	for _, c := range chances {
+		if w.chance(share) {
+			w.rates[c.fault] = c.chance * strength
+		}
+	}
+	for _, d := range disturbances {
+		if w.chance(0.6) {
+			w.rates[d.fault] = 1
+		}
+	}
+}
+
+// strikes decides whether f happens now.
+func (w *world) strikes(f fault) bool {
+	if rate := w.rates[f]; rate == 0 || !w.chance(rate) {
+		return false
+	}
+	w.reach(string(f))
+	w.log("! %s", f)
+	return true
+}
+
+func (w *world) suspend() bool {
+	w.log("! %s", suspension)
+	w.pass(w.upTo(pick(w, 10*time.Minute, 2*day)), func(d time.Duration) { w.frozen.Add(int64(d)) })
+	return true
+}
+
+func (w *world) hangUp() bool {
+	if len(w.tasks) == 0 {
+		return false
+	}
+	t := pick(w, w.tasks...)
+	w.log("! %s: %s", hangUp, t.name)
+	t.cancel()
+	return true
+}
+
+// changeRegion and rotateSecret deploy to one pod, so that for a while the pods disagree.
+func (w *world) changeRegion() bool {
+	w.region = map[string]string{"": "us", "us": ""}[w.region]
+	w.log("! %s to %q", regionChanged, w.region)
+	w.restart(pick(w, w.pods...))
+	return true
+}
+
+func (w *world) rotateSecret() bool {
+	w.addSecret()
+	w.log("! %s", secretRotated)
+	w.restart(pick(w, w.pods...))
+	return true
+}

@@ -1,0 +1,220 @@
+package sim
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/shopspring/decimal"
+
+	"github.com/idem/idem"
+	"github.com/idem/idem/idemtest"
+)
+
+// method decides how a payment goes.
+type method int
+
+const (
+	good method = iota
+	declined
+	slow
+	needsCustomer
+)
+
+var (
+	stripeMethods = [...]string{"pm_card_visa", "pm_card_chargeDeclined", "pm_usBankAccount_processing", "pm_card_authenticationRequired"}
+	adyenMethods  = [...]string{`"type":"scheme"`, `"type":"scheme","holderName":"DECLINED"`, `"type":"sepadirectdebit"`, `"type":"blik"`}
+)
+
+// product is a kind of request. In its path and body, {parent} is what seed made.
+type product struct {
+	path, body string
+	seed       func(*order) string
+	// shared says that the order's actions work on one object, and so need its Subject.
+	shared bool
+	// returnable and revivable say that the provider can undo a success, or a refusal.
+	returnable, revivable bool
+}
+
+const stripeMoney = "amount={cents}&currency=usd&metadata[action]={id}"
+
+var (
+	transfer       = &product{path: "/v1/transfers", body: stripeMoney + "&destination=acct_seller"}
+	stripeProducts = []*product{
+		transfer,
+		{path: "/v1/payouts", body: stripeMoney, returnable: true},
+		{path: "/v1/payment_intents", body: stripeMoney + "&confirm=true&payment_method={stripe_method}", revivable: true},
+		{path: "/v1/refunds", body: "amount={cents}&payment_intent={parent}", seed: seedPayment, returnable: true},
+		{path: "/v1/payment_intents/{parent}/confirm", body: "payment_method={stripe_method}", seed: seedIntent, shared: true},
+		{path: "/v1/payment_intents/{parent}/capture", body: "amount_to_capture={cents}", seed: seedAuthorization, shared: true},
+	}
+)
+
+const adyenMoney = `{"merchantAccount":"IdemtestMerchant","amount":{"currency":"USD","value":{cents}}`
+
+var adyenProducts = []*product{
+	{path: "/payments", body: adyenMoney + `,"paymentMethod":{{adyen_method}}}`, revivable: true},
+	{path: "/payments", body: adyenMoney + `,"paymentMethod":{{adyen_method}},"reference":"{order}"}`, revivable: true},
+	{path: "/payments/{parent}/refunds", body: adyenMoney + `}`, seed: seedPayment, returnable: true},
+	{path: "/payments/{parent}/refunds", body: adyenMoney + `,"reference":"{order}"}`, seed: seedPayment, returnable: true},
+}
+
+const (
+	price       = 2500
+	otherPrice  = 2400 // for a caller that changes its mind
+	seededPrice = 100 * price
+)
+
+func dollars(cents int64) decimal.Decimal { return decimal.New(cents, -2) }
+
+func seedPayment(o *order) string { return o.sim.SeedPayment(dollars(seededPrice), "USD") }
+
+func seedAuthorization(o *order) string { return o.sim.SeedAuthorization(dollars(price), "USD") }
+
+func seedIntent(o *order) string {
+	resp := o.bypass("/v1/payment_intents", fmt.Sprintf("amount=%d&currency=usd", price), "")
+	defer resp.Body.Close()
+	var intent struct{ ID string }
+	return must(&intent, json.NewDecoder(resp.Body).Decode(&intent)).ID
+}
+
+// bypass makes a write at Stripe that idem knows nothing of.
+func (b *backend) bypass(path, body, key string) *http.Response {
+	req := must(http.NewRequest(http.MethodPost, b.url("")+path, nil))
+	req.Header = http.Header{
+		"Authorization": {"Bearer " + b.sim.APIKey()}, "Content-Type": {"application/x-www-form-urlencoded"}, "Idempotency-Key": {key},
+	}
+	return b.exchange(req, []byte(body))
+}
+
+// order is something to be paid, which callers make several tries at.
+type order struct {
+	*backend
+	*product
+	name, parent, subject string
+	repeatable            bool
+	actions               []*action
+}
+
+func (w *world) newOrder() *order {
+	b := pick(w, w.backends...)
+	o := &order{backend: b, product: pick(w, b.products...), name: w.name("order")}
+	if o.seed != nil {
+		o.parent = o.seed(o)
+	}
+	if o.shared || w.chance(0.5) {
+		o.subject, o.repeatable = o.name, !o.shared && w.chance(0.25)
+	}
+	w.log("%s is %s %s, subject %q, repeatable %v", o.name, b.api, o.path, o.subject, o.repeatable)
+	return o
+}
+
+// action is one ID: what its callers ask for, and all that is known to have
+// happened to it.
+type action struct {
+	*order
+	id, replaces, ownKey string
+	method               method
+	sentSince, notAfter  time.Time
+	enqueued             bool
+
+	// From the wire.
+	connected time.Time // when a request first left
+	key       string
+	sent      []byte
+
+	// From the provider.
+	standing       []idemtest.Effect
+	completed      *idemtest.Effect // it may have been returned since
+	mayRollForward bool
+	overturned     fault
+
+	// From the store.
+	record *idem.Operation
+	warned bool // it has had a review that only a person ends
+
+	// From what callers and the handler were told.
+	toldVoid, toldOverturned bool
+	news, heard              int64 // revisions
+}
+
+func (w *world) newAction(o *order) *action {
+	a := &action{order: o, id: w.name("op"), method: pick(w, good, good, declined, declined, slow, needsCustomer)}
+	if len(o.actions) > 0 && w.chance(0.7) {
+		a.replaces = pick(w, o.actions[len(o.actions)-1], pick(w, o.actions...)).id
+	}
+	if w.chance(0.15) {
+		a.notAfter = w.now().Add(w.upTo(pick(w, 2*time.Minute, 2*day)))
+	}
+	if a.terms.Retention > 0 && w.chance(0.2) {
+		a.ownKey = "key-of-" + a.id
+	}
+	o.actions, w.actions = append(o.actions, a), append(w.actions, a)
+	w.log("%s is for %s, by %s, replaces %q, key %q", a.id, o.name, stripeMethods[a.method], a.replaces, a.ownKey)
+
+	// Older code knows nothing of subjects and replacements.
+	if a.ownKey != "" && a.api == "stripe" && a.subject == "" && a.replaces == "" {
+		a.sentSince = w.now().Add(-w.skew/2 - w.upTo(pick(w, time.Minute, day)))
+		if w.chance(0.7) {
+			w.log("older code sends %s", a.id)
+			a.owners[a.ownKey], a.connected = a, w.now()
+			a.bypass(a.fill(a.path, price), a.fill(a.body, price), a.ownKey).Body.Close()
+			w.audit(a)
+		}
+	}
+	return a
+}
+
+func (w *world) action(id string) *action {
+	return w.actions[slices.IndexFunc(w.actions, func(a *action) bool { return a.id == id })]
+}
+
+func (a *action) fill(template string, cents int64) string {
+	for _, pair := range [...][2]string{
+		{"{cents}", fmt.Sprint(cents)}, {"{id}", a.id}, {"{order}", a.name}, {"{parent}", a.parent},
+		{"{stripe_method}", stripeMethods[a.method]}, {"{adyen_method}", adyenMethods[a.method]},
+	} {
+		template = strings.Replace(template, pair[0], pair[1], 1)
+	}
+	return template
+}
+
+func (a *action) intent(cents int64) idem.Intent {
+	return idem.Intent{
+		ID: a.id, Target: a.name, Action: "pay", Amount: dollars(cents), Currency: "USD",
+		Subject: a.subject, Repeatable: a.repeatable, Replaces: a.replaces,
+		Key: a.ownKey, SentSince: a.sentSince, NotAfter: a.notAfter,
+	}
+}
+
+func (a *action) request(ctx context.Context, p *pod, cents int64) *http.Request {
+	req := must(http.NewRequestWithContext(ctx, http.MethodPost, a.url(p.region)+a.fill(a.path, cents), strings.NewReader(a.fill(a.body, cents))))
+	req.Header.Set(actionHeader, a.id)
+	return req
+}
+
+// owner returns the action whose request caused e. A key that was seen on the wire
+// tells, and where there is none, the request's own metadata does.
+func (w *world) owner(b *backend, e idemtest.Effect) *action {
+	if a := b.owners[e.Key]; a != nil {
+		return a
+	}
+	return w.action(e.Metadata["action"])
+}
+
+// paid reports that the action's effect stands and is complete.
+func (a *action) paid() bool { return len(a.standing) > 0 && !a.standing[0].Pending }
+
+// void reports that the provider holds nothing that has moved money, or yet may.
+func (a *action) void() bool {
+	for _, owner := range a.waiting {
+		if owner == a {
+			return false
+		}
+	}
+	return len(a.standing) == 0 && !a.mayRollForward
+}

@@ -1,0 +1,164 @@
+package sim
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+
+	"github.com/idem/idem"
+)
+
+// call has a caller start an action, or come back to one. Callers are careless:
+// they act on no earlier answer, so only idem stands between them and paying twice.
+func (w *world) call() {
+	p, o := w.idlePod(), pick(w, w.orders...)
+	if p == nil {
+		return
+	}
+	var a *action
+	if len(o.actions) == 0 || (len(o.actions) < 5 && w.chance(0.3)) {
+		a = w.newAction(o)
+	} else {
+		a = pick(w, o.actions[len(o.actions)-1], pick(w, o.actions...))
+	}
+	cents := int64(price)
+	if !o.shared && w.chance(0.1) {
+		cents = otherPrice
+	}
+	told := claim{action: a, cents: cents, stood: len(a.standing) > 0}
+	start := func(verb string, call func(context.Context) error) {
+		w.start(p, caller, fmt.Sprint(verb, " ", a.id, " ", cents), call, func(err error) { w.checkAnswer(told, err) })
+	}
+	switch n := w.rng.IntN(100); {
+	case n < 50:
+		start("Do", func(ctx context.Context) error {
+			_, err := p.client.Do(ctx, a.intent(cents), a.request(ctx, p, cents))
+			return err
+		})
+	case n < 62:
+		start("Transport", func(ctx context.Context) error {
+			return readAsSDK(p.client.Transport().RoundTrip(a.request(idem.WithIntent(ctx, a.intent(cents)), p, cents))) //nolint:bodyclose // readAsSDK closes it.
+		})
+	case n < 77:
+		a.enqueued = true
+		start("Enqueue", func(ctx context.Context) error {
+			_, err := p.client.Enqueue(ctx, a.intent(cents), a.request(ctx, p, cents))
+			return orElse(err, errNoClaim)
+		})
+	case n < 85:
+		told.cents = 0
+		start("Resume", func(ctx context.Context) error {
+			_, err := p.client.Resume(ctx, a.id)
+			return err
+		})
+	case n < 92:
+		start("Reconcile", func(ctx context.Context) error {
+			_, err := p.client.Reconcile(ctx, a.id)
+			return orElse(err, errNoClaim)
+		})
+	case a.sentSince.IsZero() || a.record != nil: // Cancel cannot know what older code has sent.
+		told.cents = 0
+		start("Cancel", func(ctx context.Context) error {
+			_, err := p.client.Cancel(ctx, a.id)
+			return orElse(err, idem.ErrCanceled)
+		})
+	}
+}
+
+var errNoClaim = errors.New("no word on the outcome")
+
+// orElse gives the meaning of a nil error, where that is not "executed".
+func orElse(err, meaning error) error {
+	if err != nil {
+		return err
+	}
+	return meaning
+}
+
+// readAsSDK takes an error status to mean that nothing was paid.
+func readAsSDK(resp *http.Response, err error) error {
+	if err != nil {
+		return err
+	}
+	defer resp.Body.Close()
+	if resp.StatusCode >= http.StatusBadRequest {
+		return idem.ErrNotExecuted
+	}
+	return errNoClaim
+}
+
+func (w *world) work() {
+	p := w.idlePod()
+	switch {
+	case p == nil:
+	case w.chance(0.06):
+		w.start(p, worker, "Run", func(ctx context.Context) error { return p.client.Run(ctx, p.handle) }, func(error) {})
+	default:
+		w.recoverOn(p)
+	}
+}
+
+func (w *world) recoverOn(p *pod) {
+	w.start(p, worker, "Recover", func(ctx context.Context) error {
+		_, err := p.client.Recover(ctx, p.handle)
+		return err
+	}, func(error) {})
+}
+
+// handle is the worker's handler.
+func (p *pod) handle(ctx context.Context, op *idem.Operation) error {
+	w, label := p.w, taskOf(ctx).name+" tells the handler of "+describe(op)
+	err := errors.New("the handler failed")
+	if crashed := p.park(&step{label: label, run: func() {
+		if !w.strikes(handlerFails) {
+			w.log("%s", label)
+			a := w.action(op.ID)
+			a.heard, err = max(a.heard, op.Revision), nil
+		}
+	}}); crashed != nil {
+		return crashed
+	}
+	return err
+}
+
+// operate has a person read the ledger and resolve an operation. They are truthful
+// about the attempts that they saw in the record, but can see neither a request
+// that is still on its way nor one that is made while they decide.
+func (w *world) operate() {
+	p := w.idlePod()
+	a := pickWhere(w, w.actions, func(a *action) bool { return a.record != nil && a.record.Unfinished() })
+	if p == nil || a == nil {
+		return
+	}
+	seen := a.record
+	d := idem.Decision{State: idem.Canceled, Actor: "on-call", Reason: "checked the dashboard", Revision: seen.Revision}
+	holds := func() bool { return true }
+	switch {
+	case w.chance(0.1):
+	case a.paid():
+		d.State, d.ProviderRef, holds = idem.Succeeded, pick(w, "", a.standing[0].ObjectID), a.paid
+	case a.void():
+		d.State, holds = idem.Failed, a.void
+	default:
+		return
+	}
+	w.start(p, operator, fmt.Sprintf("Resolve %s#%d as %s", a.id, d.Revision, d.State), func(ctx context.Context) error {
+		taskOf(ctx).withdraws = func(op *idem.Operation) bool {
+			return op.ID == a.id && op.Attempts == seen.Attempts && !holds()
+		}
+		_, err := p.client.Resolve(ctx, a.id, d)
+		return err
+	}, func(err error) {
+		if errors.Is(err, idem.ErrUnresolved) {
+			w.reach(resolveTooEarly)
+		} else if errors.Is(err, idem.ErrConflict) {
+			w.reach(resolveStale)
+		}
+	})
+}
+
+const (
+	resolveTooEarly = "Resolve refused while an attempt could arrive"
+	resolveStale    = "Resolve refused for a stale revision"
+)

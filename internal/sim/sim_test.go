@@ -1,0 +1,118 @@
+package sim
+
+import (
+	"flag"
+	"fmt"
+	"maps"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/idem/idem"
+)
+
+// fixedSeeds is how many seeds it takes to be sure of reaching everything.
+const fixedSeeds = 2000
+
+var (
+	from      = flag.Uint64("sim.from", 0, "the first seed")
+	runs      = flag.Uint64("sim.runs", defaultRuns, "how many seeds to run")
+	showTrace = flag.Bool("sim.trace", false, "print the trace of every run, also of one that passes")
+	keepGoing = flag.Bool("sim.all", false, "go on after a failure, and print one line for each")
+)
+
+func play(t *testing.T, seed uint64) (r report) {
+	synctest.Test(t, func(*testing.T) { r = simulate(seed) })
+	return r
+}
+
+func TestPromisesHoldUnderFaults(t *testing.T) {
+	var (
+		next    atomic.Uint64
+		stop    atomic.Bool
+		mu      sync.Mutex
+		reached = map[string]int{}
+	)
+	passed := t.Run("seeds", func(t *testing.T) {
+		for range runtime.GOMAXPROCS(0) {
+			t.Run("share", func(t *testing.T) {
+				t.Parallel()
+				for n := next.Add(1) - 1; n < *runs && !stop.Load(); n = next.Add(1) - 1 {
+					seed := *from + n
+					r := play(t, seed)
+					if *showTrace || (r.broken != "" && !*keepGoing && !stop.Swap(true)) {
+						fmt.Printf("seed %d:\n%s\n", seed, strings.Join(r.trace, "\n"))
+					}
+					if r.broken != "" {
+						defer t.Errorf("seed %d: %s\nreplay: go test ./internal/sim -run Promises -sim.from=%[1]d -sim.runs=1", seed, r.broken)
+					}
+					mu.Lock()
+					for what := range r.reached {
+						reached[what]++
+					}
+					mu.Unlock()
+				}
+			})
+		}
+	})
+	if !passed || *runs < fixedSeeds {
+		return
+	}
+	for _, what := range slices.Sorted(maps.Keys(reached)) {
+		t.Logf("%7d runs: %s", reached[what], what)
+	}
+	for _, what := range required() {
+		assert.Positive(t, reached[what], "no run reached %q", what)
+	}
+}
+
+// required lists what the seeds must reach between them.
+func required() []string {
+	all := []string{keyPruned, resolveTooEarly, resolveStale}
+	for _, c := range chances {
+		all = append(all, string(c.fault))
+	}
+	for _, d := range disturbances {
+		all = append(all, string(d.fault))
+	}
+	for _, err := range outcomes {
+		all = append(all, err.Error())
+	}
+	for from, states := range map[idem.State][]idem.State{
+		"new":          {idem.Ready, idem.Unknown, idem.Canceled},
+		idem.Ready:     {idem.Unknown, idem.Failed, idem.Canceled},
+		idem.Unknown:   {idem.Ready, idem.Accepted, idem.Succeeded, idem.Failed, idem.Canceled},
+		idem.Accepted:  {idem.Succeeded, idem.Failed},
+		idem.Succeeded: {idem.Failed},
+		idem.Failed:    {idem.Succeeded},
+	} {
+		for _, to := range states {
+			all = append(all, transition(from, to))
+		}
+	}
+	for _, source := range []idem.Source{idem.SourceAnswer, idem.SourceLookup, idem.SourceEvent, idem.SourceOperator} {
+		all = append(all, transitionBy(idem.Succeeded, source), transitionBy(idem.Failed, source))
+	}
+	all = append(all, transitionBy(idem.Ready, idem.SourceAnswer), transitionBy(idem.Ready, idem.SourceLookup))
+	for _, reason := range []idem.Review{
+		idem.ReviewWindowClosed, idem.ReviewNoResend, idem.ReviewScopeChanged, idem.ReviewSecretMissing, idem.ReviewOverdue,
+		idem.ReviewKeyConflict, idem.ReviewAmbiguous, idem.ReviewMismatch, idem.ReviewContradicted, idem.ReviewPredecessor,
+	} {
+		all = append(all, "review "+string(reason))
+	}
+	return all
+}
+
+func TestTheSameSeedGivesTheSameTrace(t *testing.T) {
+	for n := range (*runs + 19) / 20 {
+		seed := *from + n
+		require.Equal(t, play(t, seed).trace, play(t, seed).trace, "seed %d", seed)
+	}
+}
