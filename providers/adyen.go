@@ -1,6 +1,7 @@
 package providers
 
 import (
+	"net/http"
 	"net/url"
 	"slices"
 	"strings"
@@ -43,7 +44,12 @@ func Adyen(cfg AdyenConfig) idem.Provider {
 }
 
 func adyenAuth(baseURL, apiKey string, apiKeyFunc CredentialFunc) Auth {
-	var mode string
+	mode := adyenMode(baseURL)
+	return Auth{Header: "X-API-Key", APIKey: apiKey, APIKeyFunc: apiKeyFunc, Mode: func(string) (string, error) { return mode, nil }}
+}
+
+// adyenMode returns "" for a host that does not say, such as a proxy.
+func adyenMode(baseURL string) (mode string) {
 	if u, err := url.Parse(strings.ToLower(baseURL)); err == nil {
 		label, _, _ := strings.Cut(u.Hostname(), ".")
 		// A live host begins with the company's name, so only the last word counts.
@@ -53,11 +59,11 @@ func adyenAuth(baseURL, apiKey string, apiKeyFunc CredentialFunc) Auth {
 			}
 		}
 	}
-	return Auth{Header: "X-API-Key", APIKey: apiKey, APIKeyFunc: apiKeyFunc, Mode: func(string) (string, error) { return mode, nil }}
+	return mode
 }
 
 var (
-	adyenKey = Key{Header: "Idempotency-Key", MaxLength: 64}
+	adyenKey = Key{Header: "Idempotency-Key", MaxLength: 64, Methods: []string{http.MethodPost}}
 	// Adyen keeps a key for 7 to 14 days.
 	adyenTerms = idem.Terms{Retention: 7 * 24 * time.Hour}
 	// CLP and ISK count in hundredths here, and CVE and IDR in whole units, unlike in ISO 4217.
@@ -83,7 +89,8 @@ var adyenPayment = Object{
 func adyenModification(path, kind string, amount Money) Endpoint {
 	return Endpoint{Path: path, Kind: kind, Amount: amount, Mark: "reference", Object: Object{
 		ID: "pspReference", Amount: adyenPayment.Amount, Mark: "reference", Parent: "paymentPspReference",
-		Rules: []Rule{pending(status("received"))},
+		// Only an amount update can be decided at once.
+		Rules: []Rule{pending(status("received")), executed(status("authorised")), declined(status("refused"))},
 	}}
 }
 
@@ -98,14 +105,16 @@ var adyenEndpoints = []Endpoint{
 	adyenModification("/cancels", "technical_cancel", Money{}),
 }
 
-var adyenTransient = Rule{Header: Fields{"Transient-Error": "true"}, Outcome: idem.OutcomeNotRun, Retry: true}
+var (
+	// The first request is running or done, though the error may say "validation".
+	adyenStillRunning = Rule{Body: Fields{"errorCode": "704"}, Retry: true}
+	adyenTransient    = Rule{Header: Fields{"Transient-Error": "true"}, Outcome: idem.OutcomeNotRun, Retry: true}
+)
 
 var adyenErrors = Errors{
 	Is: Fields{"errorCode": "*", "errorType": "*"}, Code: []string{"errorCode"},
 	Rules: []Rule{
-		// The first request is running or done, though the error may say "validation".
-		{Body: Fields{"errorCode": "704"}, Retry: true},
-		stillRunning, adyenTransient, unauthorized, rateLimited,
+		adyenStillRunning, stillRunning, adyenTransient, unauthorized, rateLimited,
 		{Status: []int{400, 422}, Body: Fields{"errorType": "validation|configuration"}, Outcome: idem.OutcomeRejected},
 	},
 }

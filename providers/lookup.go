@@ -17,8 +17,12 @@ import (
 	"github.com/idem/idem/internal/payload"
 )
 
-// maxPages ends a listing that a broken server would never end.
-const maxPages = 1000
+const (
+	// maxPages ends a listing that a broken server would never end.
+	maxPages = 1000
+	// repairHorizon stands for "until now", since a lookup has no clock.
+	repairHorizon = 90 * 24 * time.Hour
+)
 
 // search is one call of Lookup.
 type search struct {
@@ -33,19 +37,19 @@ type query struct {
 	op       *idem.Operation
 	endpoint *endpoint
 	from, to time.Time
+	margin   time.Duration
 }
 
 func (p *provider) Lookup(ctx context.Context, get idem.Getter, ops []*idem.Operation) []idem.Finding {
 	s, findings := &search{p, ctx, get}, make([]idem.Finding, len(ops))
 	var all, listed []*query
 	for i, op := range ops {
-		q := &query{Finding: &findings[i], op: op, endpoint: p.endpointOf(op)}
+		q := &query{Finding: &findings[i], op: op, endpoint: p.endpointOf(op), margin: p.Terms(op).Margin()}
 		opened := op.WindowOpened
 		if opened.IsZero() {
 			opened = op.Created
 		}
-		margin := p.Terms(op).Margin()
-		q.from, q.to = opened.Add(-margin), slices.MaxFunc([]time.Time{op.QuietAt, opened.Add(margin)}, time.Time.Compare)
+		q.from, q.to = opened.Add(-q.margin), latest(op.QuietAt, opened.Add(q.margin))
 		switch {
 		case q.endpoint.canGet(op):
 			s.retrieve(q)
@@ -57,12 +61,44 @@ func (p *provider) Lookup(ctx context.Context, get idem.Getter, ops []*idem.Oper
 		}
 		all = append(all, q)
 	}
-	s.scan(listed, func(q *query) string { return s.expand(q.endpoint.List, q, "") }, s.matchListed)
+	listing := func(q *query) string { return s.expand(q.endpoint.List, q, "") }
+	s.scan(listed, listing, s.matchListed)
+	s.scan(repairable(listed), listing, s.matchListed)
 
 	if p.fallback != nil {
 		p.fallback(s, slices.DeleteFunc(all, (*query).answered))
 	}
 	return findings
+}
+
+// repairable returns a further query for each operation that met a 500 and has
+// not been found. A provider may finish such a request at any time, and date the
+// object then. Each lookup goes on from where the last one ended.
+func repairable(queries []*query) []*query {
+	var later []*query
+	for _, q := range queries {
+		if q.answered() || !strings.Contains(q.endpoint.List, "{from}") ||
+			!slices.ContainsFunc(q.op.History, func(e idem.Entry) bool { return e.Status == http.StatusInternalServerError }) {
+			continue
+		}
+		rest := *q
+		rest.from = q.to
+		for _, e := range q.op.History {
+			if e.Source == idem.SourceLookup && e.Outcome == idem.OutcomeNotFound {
+				rest.from = latest(q.to, latest(e.At, e.Last).Add(-q.margin))
+			}
+		}
+		rest.to = rest.from.Add(repairHorizon)
+		later = append(later, &rest)
+	}
+	return later
+}
+
+func latest(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
 }
 
 func (q *query) answered() bool {
@@ -83,7 +119,9 @@ func (e *endpoint) canGet(op *idem.Operation) bool {
 	return e.Get != "" && (e.owns(op) || (!strings.Contains(e.Get, "{ref}") && e.recognises(op)))
 }
 
-func (e *endpoint) canList(op *idem.Operation) bool { return e.List != "" && e.recognises(op) }
+func (e *endpoint) canList(op *idem.Operation) bool {
+	return e.List != "" && (e.recognises(op) || op.ProviderRef != "")
+}
 
 func (e *endpoint) recognises(op *idem.Operation) bool {
 	return e.Object.Key != "" || (e.Object.Mark != "" && op.Mark != "")
@@ -96,16 +134,17 @@ func (s *search) retrieve(q *query) {
 		q.fail(err)
 		return
 	}
-	if hit := s.hit(q, object); owned || hit.Key != "" || hit.Mark != "" {
+	if !q.endpoint.is.hold(object) || object.IsArray() {
+		q.fail(errors.New("the lookup's answer is not the expected object"))
+	} else if hit := s.hit(q, object); owned || hit.Key != "" || hit.Mark != "" {
 		q.Hits = append(q.Hits, hit)
 	}
 }
 
 // hit reads an object for q's operation, and names it as far as the object does.
 func (s *search) hit(q *query, object payload.Value) idem.Evidence {
-	response, o := responseOf(object), &q.endpoint.Object
-	ev := s.readObject(q.endpoint, response, object, moneyOf(q.op))
-	ev.Kind, ev.Scope, ev.Response, ev.Shared = q.op.Kind, q.op.Scope, response, o.Shared
+	o, ev := &q.endpoint.Object, s.readFound(q.endpoint, object, moneyOf(q.op))
+	ev.Kind, ev.Scope, ev.Shared = q.op.Kind, q.op.Scope, o.Shared
 	ev.Ref = cmp.Or(ev.Ref, object.Get(o.ID).Text())
 	if object.Get(o.Key).Text() == q.op.Key {
 		ev.Key = q.op.Key
@@ -131,15 +170,20 @@ func (s *search) matchListed(queries []*query) func(payload.Value) {
 	var paths []string
 	named := map[name][]*query{}
 	for _, q := range queries {
-		n := name{q.endpoint.Object.Key, q.op.Key}
-		if n.path == "" {
-			n = name{q.endpoint.Object.Mark, q.op.Mark}
-		}
-		if named[n] = append(named[n], q); !slices.Contains(paths, n.path) {
-			paths = append(paths, n.path)
+		o := &q.endpoint.Object
+		for _, n := range [...]name{{o.Key, q.op.Key}, {o.Mark, q.op.Mark}, {o.ID, q.op.ProviderRef}} {
+			if n.path == "" || n.value == "" {
+				continue
+			}
+			if named[n] = append(named[n], q); !slices.Contains(paths, n.path) {
+				paths = append(paths, n.path)
+			}
 		}
 	}
 	return func(object payload.Value) {
+		if s.Paging.Wrap != "" {
+			object, _ = payload.Parse(payload.JSON, fmt.Appendf(nil, "{%q:%s}", s.Paging.Wrap, object.Raw())) // What is no object names nothing.
+		}
 		for _, path := range paths {
 			for _, q := range named[name{path, object.Get(path).Text()}] {
 				if q.endpoint.is.hold(object) {
@@ -171,9 +215,7 @@ func (s *search) scan(queries []*query, listing func(*query) string, visitor fun
 		for len(group) > 0 {
 			n, to := 0, group[0].to
 			for ; n < len(group) && (!group[n].from.After(to) || !strings.Contains(template, "{")); n++ {
-				if group[n].to.After(to) {
-					to = group[n].to
-				}
+				to = latest(to, group[n].to)
 			}
 			path := strings.NewReplacer("{from}", s.formatTime(group[0].from), "{to}", s.formatTime(to.Add(time.Second-1))).Replace(template)
 			if err := s.list(path, group[0].op.LookupHeader, visit); err != nil {
@@ -200,7 +242,10 @@ func (s *search) list(path string, header map[string]string, visit func(payload.
 		if err != nil {
 			return err
 		}
-		items := page.Get(s.Paging.Items)
+		items := page
+		if !page.IsArray() {
+			items = page.Get(s.Paging.Items)
+		}
 		if !items.IsArray() && (items.Exists() || !s.Paging.OmitsEmpty) {
 			return fmt.Errorf("the listing has no array at %s", s.Paging.Items)
 		}
@@ -210,7 +255,7 @@ func (s *search) list(path string, header map[string]string, visit func(payload.
 			read++
 		}
 		cursor, more := s.Paging.next(page, last, read)
-		if !more {
+		if !more || page.IsArray() {
 			return nil
 		}
 		if cursor == "" || seen[cursor] {
@@ -267,8 +312,8 @@ func (s *search) fetch(path string, lookupHeader map[string]string) (payload.Val
 		return payload.Value{}, fmt.Errorf("the lookup got status %d", answer.StatusCode)
 	}
 	body, err := payload.Parse(payload.JSON, answer.Body)
-	if err != nil || body.Raw() == nil || body.IsArray() {
-		return payload.Value{}, errors.New("the lookup's answer is not a JSON object")
+	if err != nil || body.Raw() == nil {
+		return payload.Value{}, errors.New("the lookup's answer is not a JSON object or array")
 	}
 	return body, nil
 }

@@ -169,7 +169,8 @@ type Object struct {
 // Errors says how to read an answer with a status from 400 up.
 type Errors struct {
 	// Is recognises the provider's own error format. Anything else may come from
-	// a proxy that has passed the request on, and is unknown.
+	// a proxy that has passed the request on, and is unknown. It is required,
+	// unless each rule has a Header or Body that tells.
 	Is Fields
 	// Code lists the paths of an error code. The first that is there is kept.
 	Code []string
@@ -202,10 +203,13 @@ type Fields map[string]string
 
 // Paging says how to read a listing to its end.
 type Paging struct {
-	// Items is the path of the array of objects.
+	// Items is the path of the array of objects. A listing that is itself an
+	// array has one page.
 	Items string
 	// OmitsEmpty says that an empty listing has no such array.
 	OmitsEmpty bool
+	// Wrap is the name under which an answer holds what a listing has bare.
+	Wrap string
 	// Param is the query parameter that asks for the next page.
 	Param string
 	// Cursor is the path of Param's next value, or of a link that has it. It is

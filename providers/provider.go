@@ -121,7 +121,7 @@ func (p *provider) check() error {
 		return errors.New("Retention must be above five minutes, such as 24 * time.Hour, or 0 if it is not known")
 	case p.Profile.Terms.Retention > 0 && !keyed:
 		return errors.New("Terms has a Retention, but Key has no Header or Field; say where the key goes")
-	case len(p.Errors.Rules) > 0 && len(p.Errors.Is) == 0:
+	case len(p.Errors.Is) == 0 && slices.ContainsFunc(p.Errors.Rules, func(r Rule) bool { return len(r.Body)+len(r.Header) == 0 }):
 		return errors.New(`Errors.Is is empty; name a field that all of the API's errors have, like {"code": "*"}`)
 	case len(p.endpoints) == 0:
 		return errors.New("Endpoints is empty; list the paths that move money")
@@ -218,7 +218,7 @@ func (p *provider) Verify(header http.Header, body []byte, now time.Time) error 
 
 func (p *provider) Events(body []byte) ([]idem.Evidence, error) {
 	if p.Profile.Events == nil {
-		return nil, errors.New("the provider's profile reads no events")
+		return nil, nil
 	}
 	events, err := p.Profile.Events(body)
 	p.fillScopes(events)

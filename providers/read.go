@@ -53,7 +53,7 @@ func (p *provider) readError(answer *idem.Response, body payload.Value) idem.Evi
 	case http.StatusRequestTimeout, http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
 		ev.Retry = true
 	}
-	if body.Exists() && p.errorIs.hold(body) {
+	if p.errorIs.hold(body) {
 		if r := firstRule(p.errorRules, answer, body); r != nil {
 			ev = r.evidence(body)
 		}
@@ -104,9 +104,13 @@ func (p *provider) readBy(r *rule, o *Object, body payload.Value, expected money
 	return ev
 }
 
-// responseOf makes an object from a listing or an event look like an answer.
-func responseOf(object payload.Value) *idem.Response {
-	return &idem.Response{
+// readFound reads an object from a lookup or an event. A caller that is still
+// owed an answer gets the object as one.
+func (p *provider) readFound(e *endpoint, object payload.Value, expected money) idem.Evidence {
+	response := &idem.Response{
 		StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {payload.JSON}}, Body: bytes.Clone(object.Raw()),
 	}
+	ev := p.readObject(e, response, object, expected)
+	ev.Response = response
+	return ev
 }

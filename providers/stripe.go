@@ -177,7 +177,7 @@ var stripeOther = Object{Is: Fields{"object": "*"}, ID: "id", Rules: []Rule{
 }}
 
 var stripeErrors = Errors{
-	Is:   Fields{"error.type": "api_error|card_error|idempotency_error|invalid_request_error|authentication_error|rate_limit_error"},
+	Is:   Fields{"error.type": "api_error|card_error|idempotency_error|invalid_request_error|authentication_error|rate_limit_error|rate_limit"},
 	Code: []string{"error.decline_code", "error.code", "error.type"}, RetryHeader: "Stripe-Should-Retry",
 	Rules: []Rule{
 		stillRunning,

@@ -1,7 +1,6 @@
 package providers
 
 import (
-	"cmp"
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/hex"
@@ -126,13 +125,12 @@ func (p *provider) readStripeEvent(kind string, event payload.Value) idem.Eviden
 		}
 		object = object.Get(list + ".data.0")
 	}
-	response := responseOf(object)
-	ev := p.readObject(e, response, object, money{})
+	ev := p.readFound(e, object, money{})
 	if ev.Outcome == idem.OutcomePending && eventType == "invoice.payment_failed" {
 		// The invoice stays open, and Stripe may try again. Only this request's own try is over.
-		ev.Outcome, response = idem.OutcomeDeclined, nil
+		ev.Outcome, ev.Code, ev.Response = idem.OutcomeDeclined, "payment_failed", nil
 	}
-	ev.Kind, ev.Key, ev.Mark, ev.Response = kind, key, object.Get(e.Object.Mark).Text(), response
+	ev.Kind, ev.Key, ev.Mark = kind, key, object.Get(e.Object.Mark).Text()
 	ev.RequestID = firstText(event, []string{"request.id", "request"})
 	return ev
 }
@@ -173,8 +171,15 @@ func searchStripeEvents(s *search, queries []*query) {
 
 // addCurrent adds the present state of an object that an event has tied to q's key.
 func (s *search) addCurrent(q *query, snapshot idem.Evidence) {
-	if snapshot.Shared && snapshot.Outcome != idem.OutcomePending {
-		q.add(snapshot) // What has happened to the object since is the work of other requests.
+	// What has happened to a shared object since is the work of other requests,
+	// unless it is the end of the very charge that was under way.
+	charge, oneTry := "", snapshot.Shared && q.op.Kind != "payment_intent"
+	if snapshot.Response != nil {
+		then, _ := payload.Parse(payload.JSON, snapshot.Response.Body) // It was cut from valid JSON.
+		charge = then.Get("latest_charge").Text()
+	}
+	if snapshot.Shared && (snapshot.Outcome != idem.OutcomePending || (oneTry && charge == "")) {
+		q.add(snapshot)
 		return
 	}
 	object, err := s.fetch(s.expand(q.endpoint.Get, q, snapshot.Ref), q.op.LookupHeader)
@@ -183,9 +188,10 @@ func (s *search) addCurrent(q *query, snapshot idem.Evidence) {
 		return
 	}
 	current := s.hit(q, object)
-	if current.Outcome == idem.OutcomeUnknown && snapshot.Outcome == idem.OutcomePending {
+	if (oneTry && object.Get("latest_charge").Text() != charge) ||
+		(current.Outcome == idem.OutcomeUnknown && snapshot.Outcome == idem.OutcomePending) {
 		current = snapshot
 	}
-	current.Key, current.RequestID = snapshot.Key, cmp.Or(current.RequestID, snapshot.RequestID)
+	current.Key, current.RequestID = snapshot.Key, snapshot.RequestID
 	q.add(current)
 }
