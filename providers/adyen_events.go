@@ -112,7 +112,7 @@ func adyenEvents(body []byte) ([]idem.Evidence, error) {
 	var events []idem.Evidence
 	for _, n := range items {
 		code, known := adyenEventCodes[n.eventCode]
-		if !known || n.psp == "" || (n.success != "true" && n.success != "false") {
+		if !known || n.psp == "" || (n.success != "true" && (n.success != "false" || code.undoes)) {
 			continue
 		}
 		ev := idem.Evidence{

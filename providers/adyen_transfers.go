@@ -36,7 +36,8 @@ func AdyenTransfers(cfg AdyenTransfersConfig) idem.Provider {
 		Endpoints: []Endpoint{
 			{
 				Path: "/transfers", Kind: "transfer", Amount: adyenMoney, Mark: "reference", Object: adyenTransfer, Get: "/transfers/{ref}",
-				List: "/transfers?limit=100&reference={mark}&createdSince={from}&createdUntil={to}&balancePlatform=" + url.QueryEscape(cfg.BalancePlatform),
+				List:   "/transfers?limit=100&reference={mark}&createdSince={from}&createdUntil={to}&balancePlatform=" + url.QueryEscape(cfg.BalancePlatform),
+				Paging: Paging{Items: "data", OmitsEmpty: true, Param: "cursor", Cursor: "_links.next.href"},
 			},
 			{Path: "/transfers/*/returns", Kind: "return", Amount: adyenMoney, Mark: "reference", Object: Object{
 				ID: "id", Mark: "reference", Parent: "transferId", Rules: []Rule{executed(status("Authorised")), declined(status("Declined"))},
@@ -49,7 +50,6 @@ func AdyenTransfers(cfg AdyenTransfersConfig) idem.Provider {
 			adyenStillRunning, stillRunning, adyenTransient, unauthorized, rateLimited,
 			{Status: []int{400, 422}, Outcome: idem.OutcomeRejected},
 		}},
-		Paging: Paging{Items: "data", OmitsEmpty: true, Param: "cursor", Cursor: "_links.next.href"},
 		Verify: func(header http.Header, body []byte, _ time.Time) error {
 			return adyenSigned(keys, body, header.Get("HmacSignature"))
 		},

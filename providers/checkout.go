@@ -33,6 +33,7 @@ func CheckoutCom(cfg Config) idem.Provider {
 		Endpoints: []Endpoint{
 			{
 				Path: "/payments", Kind: "payment", Amount: amount, Mark: "reference", Get: "/payments/{ref}", List: "/payments?limit=100&reference={mark}",
+				Paging: Paging{Items: "data", Param: "skip", Total: "total_count"},
 				Object: Object{ID: "id", Amount: amount, Mark: "reference", Code: []string{"response_code"}, Rules: []Rule{
 					partial(awaitsCustomer(Fields{"status": "Pending", "id": "*", "_links.redirect": "*"})),
 					partial(pending(Fields{"status": "Pending", "id": "*"})),
@@ -51,6 +52,5 @@ func CheckoutCom(cfg Config) idem.Provider {
 			{Status: []int{429}, Header: ownHeader, Outcome: idem.OutcomeNotRun, Retry: true},
 			{Status: []int{422}, Body: Fields{"error_type": "request_invalid"}, Outcome: idem.OutcomeRejected},
 		}},
-		Paging: Paging{Items: "data", Param: "skip", Total: "total_count"},
 	}))
 }

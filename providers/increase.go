@@ -16,6 +16,7 @@ func Increase(cfg Config) idem.Provider {
 		path := "/" + kind + "s"
 		return Endpoint{
 			Path: path, Kind: kind, Amount: Money{Value: "amount"}, Get: path + "/{ref}", List: path + "?idempotency_key={key}",
+			Paging: Paging{Items: "data", Param: "cursor", Cursor: "next_cursor"},
 			Object: Object{
 				Is: Fields{"type": kind}, ID: "id", Amount: Money{Value: "amount", Currency: "currency"}, Key: "idempotency_key",
 				Rules: []Rule{executed(status(done)), pending(status(open)), declined(status("canceled|rejected|returned|reversed|stopped"))},
@@ -42,6 +43,5 @@ func Increase(cfg Config) idem.Provider {
 			{Status: []int{400, 404, 409}, Body: Fields{"type": refused}, Outcome: idem.OutcomeRejected},
 			{Status: []int{409, 500}, Retry: true},
 		}},
-		Paging: Paging{Items: "data", Param: "cursor", Cursor: "next_cursor"},
 	}))
 }

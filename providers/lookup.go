@@ -181,8 +181,8 @@ func (s *search) matchListed(queries []*query) func(payload.Value) {
 		}
 	}
 	return func(object payload.Value) {
-		if s.Paging.Wrap != "" {
-			object, _ = payload.Parse(payload.JSON, fmt.Appendf(nil, "{%q:%s}", s.Paging.Wrap, object.Raw())) // What is no object names nothing.
+		if wrap := queries[0].endpoint.Paging.Wrap; wrap != "" {
+			object, _ = payload.Parse(payload.JSON, fmt.Appendf(nil, "{%q:%s}", wrap, object.Raw())) // What is no object names nothing.
 		}
 		for _, path := range paths {
 			for _, q := range named[name{path, object.Get(path).Text()}] {
@@ -210,15 +210,15 @@ func (s *search) scan(queries []*query, listing func(*query) string, visitor fun
 	}
 	for _, id := range order {
 		group := groups[id]
-		template, visit := listing(group[0]), visitor(group)
+		template, paging, visit := listing(group[0]), &group[0].endpoint.Paging, visitor(group)
 		slices.SortStableFunc(group, func(a, b *query) int { return a.from.Compare(b.from) })
 		for len(group) > 0 {
 			n, to := 0, group[0].to
 			for ; n < len(group) && (!group[n].from.After(to) || !strings.Contains(template, "{")); n++ {
 				to = latest(to, group[n].to)
 			}
-			path := strings.NewReplacer("{from}", s.formatTime(group[0].from), "{to}", s.formatTime(to.Add(time.Second-1))).Replace(template)
-			if err := s.list(path, group[0].op.LookupHeader, visit); err != nil {
+			path := strings.NewReplacer("{from}", paging.formatTime(group[0].from), "{to}", paging.formatTime(to.Add(time.Second-1))).Replace(template)
+			if err := s.list(paging, path, group[0].op.LookupHeader, visit); err != nil {
 				for _, q := range group[:n] {
 					q.fail(err)
 				}
@@ -228,14 +228,14 @@ func (s *search) scan(queries []*query, listing func(*query) string, visitor fun
 	}
 }
 
-func (s *search) formatTime(t time.Time) string {
-	if s.Paging.UnixTime {
+func (p *Paging) formatTime(t time.Time) string {
+	if p.UnixTime {
 		return strconv.FormatInt(max(t.Unix(), 0), 10)
 	}
 	return url.QueryEscape(t.UTC().Format(time.RFC3339))
 }
 
-func (s *search) list(path string, header map[string]string, visit func(payload.Value)) error {
+func (s *search) list(paging *Paging, path string, header map[string]string, visit func(payload.Value)) error {
 	next, read, seen := path, 0, map[string]bool{}
 	for range maxPages {
 		page, err := s.fetch(next, header)
@@ -243,19 +243,19 @@ func (s *search) list(path string, header map[string]string, visit func(payload.
 			return err
 		}
 		items := page
-		if !page.IsArray() {
-			items = page.Get(s.Paging.Items)
+		if paging.Items != "" {
+			items = page.Get(paging.Items)
 		}
-		if !items.IsArray() && (items.Exists() || !s.Paging.OmitsEmpty) {
-			return fmt.Errorf("the listing has no array at %s", s.Paging.Items)
+		if !items.IsArray() && (items.Exists() || !paging.OmitsEmpty) {
+			return fmt.Errorf("the listing has no array at %q", paging.Items)
 		}
 		var last payload.Value
 		for last = range items.Items() {
 			visit(last)
 			read++
 		}
-		cursor, more := s.Paging.next(page, last, read)
-		if !more || page.IsArray() {
+		cursor, more := paging.next(page, last, read)
+		if !more {
 			return nil
 		}
 		if cursor == "" || seen[cursor] {
@@ -266,7 +266,7 @@ func (s *search) list(path string, header map[string]string, visit func(payload.
 		if strings.Contains(path, "?") {
 			separator = "&"
 		}
-		next = path + separator + url.QueryEscape(s.Paging.Param) + "=" + url.QueryEscape(cursor)
+		next = path + separator + url.QueryEscape(paging.Param) + "=" + url.QueryEscape(cursor)
 	}
 	return fmt.Errorf("the listing has more than %d pages", maxPages)
 }

@@ -64,7 +64,6 @@ type Profile struct {
 	// RequestID is the header that has the provider's ID for a request.
 	RequestID string
 
-	Paging Paging
 	// LookupHeaders are copied from a request to its lookups, and stored readable.
 	LookupHeaders []string
 	// Verify and Events are those of [idem.Provider]. Without Verify, no webhook
@@ -137,6 +136,7 @@ type Endpoint struct {
 	// {id} is the first * of Path, {ref} the provider's reference, {key} the key,
 	// {mark} the mark, and {from} and {to} the times of the attempts.
 	Get, List string
+	Paging    Paging
 }
 
 // Money gives the paths of an amount and its currency. Several amounts under a *
@@ -201,10 +201,9 @@ type Rule struct {
 // empty text allows one that is missing, null or empty.
 type Fields map[string]string
 
-// Paging says how to read a listing to its end.
+// Paging says how to read a listing to its end. With no Param it has one page.
 type Paging struct {
-	// Items is the path of the array of objects. A listing that is itself an
-	// array has one page.
+	// Items is the path of the array of objects, unless the listing is that array.
 	Items string
 	// OmitsEmpty says that an empty listing has no such array.
 	OmitsEmpty bool

@@ -145,8 +145,8 @@ func (p *provider) checkEndpoint(e *endpoint) error {
 		return fmt.Errorf(`Kind must name the action, like "refund", and cannot be %q`, otherKind)
 	case len(e.rules) == 0:
 		return errors.New("Object.Rules is empty, so no answer could ever settle an operation")
-	case e.List != "" && (p.Paging.Items == "" || e.Object.ID == "" || e.Object.Mark+e.Object.Key == ""):
-		return errors.New("List needs Paging.Items, Object.ID, and Object.Mark or Object.Key to tell which object is ours")
+	case e.List != "" && (e.Object.ID == "" || e.Object.Mark+e.Object.Key == ""):
+		return errors.New("List needs Object.ID, and Object.Mark or Object.Key to tell which object is ours")
 	case strings.Contains(e.Get+e.List, "{id}") && !slices.Contains(e.path, "*"):
 		return errors.New("Get or List has an {id}, but Path has no *")
 	}

@@ -25,6 +25,7 @@ func Square(cfg Config) idem.Provider {
 			{
 				Path: "/v2/payments", Kind: "payment", Amount: amount, Mark: "reference_id", Object: payment,
 				Get: "/v2/payments/{ref}", List: "/v2/payments?begin_time={from}&end_time={to}",
+				Paging: Paging{Items: "payments", OmitsEmpty: true, Wrap: "payment", Param: "cursor", Cursor: "cursor"},
 			},
 			{Path: "/v2/refunds", Kind: "refund", Amount: amount, Object: object("refund", "COMPLETED", "PENDING", "REJECTED|FAILED"), Get: "/v2/refunds/{ref}"},
 			act("complete", "COMPLETED"), act("cancel", "CANCELED"),
@@ -36,7 +37,6 @@ func Square(cfg Config) idem.Provider {
 			{Status: []int{400, 402}, Body: Fields{"payment.status": "FAILED"}, Outcome: idem.OutcomeDeclined, Ref: []string{payment.ID}},
 			{Status: []int{400, 402, 404, 422}, Body: Fields{"errors.*.category": "INVALID_REQUEST_ERROR|PAYMENT_METHOD_ERROR|REFUND_ERROR"}, Outcome: idem.OutcomeRejected},
 		}},
-		Paging:        Paging{Items: "payments", OmitsEmpty: true, Wrap: "payment", Param: "cursor", Cursor: "cursor"},
 		LookupHeaders: []string{"Square-Version"},
 	}))
 }

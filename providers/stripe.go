@@ -32,7 +32,6 @@ func Stripe(cfg StripeConfig) idem.Provider {
 	profile := cfg.profile("stripe")
 	profile.Serves, profile.Form, profile.Terms.Retention = []string{"/v1"}, true, 24*time.Hour
 	profile.Endpoints, profile.Guarded, profile.Other, profile.Errors = stripeEndpoints, stripeGuarded, stripeOther, stripeErrors
-	profile.Paging = Paging{Items: "data", Param: "starting_after", More: "has_more", UnixTime: true}
 	p := build(profile, cfg.check())
 	p.Profile.Events, p.fallback = p.stripeEvents, searchStripeEvents
 	return p
@@ -94,6 +93,7 @@ func stripeCreate(path, kind string, rules ...Rule) Endpoint {
 	parent := strings.Replace(path, "*", "{id}", 1)
 	return Endpoint{
 		Path: path, Kind: kind, Amount: stripeMoney, Mark: stripeMark, Get: parent + "/{ref}", List: parent + stripeCreated,
+		Paging: Paging{Items: "data", Param: "starting_after", More: "has_more", UnixTime: true},
 		Object: Object{
 			Is: Fields{"object": kind}, ID: "id", Amount: stripeMoney, Mark: stripeObjectMark, Rules: rules,
 			Code: []string{"failure_code", "failure_reason", "last_payment_error.decline_code", "last_payment_error.code"},

@@ -64,19 +64,22 @@ func stripeVerifier(secrets []string) func(http.Header, []byte, time.Time) error
 
 // stripeEventTypes lists, for each kind of action, the events that can prove
 // something about it. Any other snapshot may be older than the action.
-var stripeEventTypes = []struct{ kind, types string }{
-	{"confirmation", stripeIntentEvents},
-	{"payment_intent", stripeIntentEvents + " payment_intent.created"},
-	{"capture", "payment_intent.succeeded"},
-	{"cancel", "payment_intent.canceled"},
-	{"charge", "charge.succeeded charge.pending charge.failed"},
-	{"charge_capture", "charge.captured"},
-	{"refund", "refund.created refund.updated refund.failed charge.refund.updated charge.refunded"},
-	{"transfer", "transfer.created"},
-	{"transfer_reversal", "transfer.reversed"},
-	{"payout", "payout.created payout.updated payout.paid payout.failed payout.canceled"},
-	{"topup", "topup.created topup.succeeded topup.failed topup.canceled topup.reversed"},
-	{"invoice_payment", "invoice.paid invoice.payment_succeeded invoice.payment_failed"},
+var stripeEventTypes = []struct {
+	kind  string
+	types []string
+}{
+	{"confirmation", strings.Fields(stripeIntentEvents)},
+	{"payment_intent", strings.Fields(stripeIntentEvents + " payment_intent.created")},
+	{"capture", strings.Fields("payment_intent.succeeded")},
+	{"cancel", strings.Fields("payment_intent.canceled")},
+	{"charge", strings.Fields("charge.succeeded charge.pending charge.failed")},
+	{"charge_capture", strings.Fields("charge.captured")},
+	{"refund", strings.Fields("refund.created refund.updated refund.failed charge.refund.updated charge.refunded")},
+	{"transfer", strings.Fields("transfer.created")},
+	{"transfer_reversal", strings.Fields("transfer.reversed")},
+	{"payout", strings.Fields("payout.created payout.updated payout.paid payout.failed payout.canceled")},
+	{"topup", strings.Fields("topup.created topup.succeeded topup.failed topup.canceled topup.reversed")},
+	{"invoice_payment", strings.Fields("invoice.paid invoice.payment_succeeded invoice.payment_failed")},
 }
 
 const stripeIntentEvents = "payment_intent.succeeded payment_intent.amount_capturable_updated payment_intent.processing " +
@@ -98,7 +101,7 @@ func (p *provider) stripeEvents(body []byte) ([]idem.Evidence, error) {
 	}
 	var readings []idem.Evidence
 	for _, row := range stripeEventTypes {
-		if !slices.Contains(strings.Fields(row.types), eventType) {
+		if !slices.Contains(row.types, eventType) {
 			continue
 		}
 		if ev := p.readStripeEvent(row.kind, event); ev.Outcome != idem.OutcomeUnknown {
@@ -140,7 +143,7 @@ func (p *provider) readStripeEvent(kind string, event payload.Value) idem.Eviden
 func searchStripeEvents(s *search, queries []*query) {
 	listings := map[string]string{}
 	for _, row := range stripeEventTypes {
-		listings[row.kind] = "/v1/events" + stripeCreated + "&types%5B%5D=" + strings.ReplaceAll(row.types, " ", "&types%5B%5D=")
+		listings[row.kind] = "/v1/events" + stripeCreated + "&types%5B%5D=" + strings.Join(row.types, "&types%5B%5D=")
 	}
 	queries = slices.DeleteFunc(queries, func(q *query) bool { return listings[q.op.Kind] == "" })
 	newest := map[*query][]idem.Evidence{}

@@ -16,7 +16,6 @@ func StripeV2(cfg StripeConfig) idem.Provider {
 	profile.Key.Methods = []string{http.MethodPost, http.MethodDelete}
 	profile.Endpoints = []Endpoint{stripeOutbound("outbound_payment"), stripeOutbound("outbound_transfer")}
 	profile.Guarded = []string{"/v2/money_management/inbound_transfers", "/v2/payments/off_session_payments"}
-	profile.Paging = Paging{Items: "data", Param: "page", Cursor: "next_page_url"}
 	profile.Other = stripeOther
 	// A repeat runs the failed part again, so no error is the key's own result.
 	profile.Errors = Errors{
@@ -41,6 +40,7 @@ func stripeOutbound(kind string) Endpoint {
 	return Endpoint{
 		Path: path, Kind: kind, Amount: amount, Mark: stripeObjectMark,
 		Get: path + "/{ref}", List: path + "?created_gte={from}&created_lte={to}",
+		Paging: Paging{Items: "data", Param: "page", Cursor: "next_page_url"},
 		Object: Object{
 			Is: Fields{"object": "v2.money_management." + kind}, ID: "id", Amount: amount, Mark: stripeObjectMark,
 			Code:  []string{"status_details.failed.reason", "status_details.returned.reason"},
