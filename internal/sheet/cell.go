@@ -59,8 +59,14 @@ func Scientific(cell string) bool {
 // spreadsheet has kept 15 digits and zeroed the rest. One in ten sound 16-digit
 // references looks the same, so this calls for a second witness and not a refusal.
 func MaybeRounded(cell string) bool {
-	const kept = 15
-	return len(cell) > kept && strings.TrimLeft(cell[kept:], "0") == "" && allDigits(cell)
+	return len(cell) > keptDigits && strings.TrimLeft(cell[keptDigits:], "0") == "" && allDigits(cell)
+}
+
+const keptDigits = 15
+
+// RoundedFrom reports whether cell is what a spreadsheet makes of another, longer number.
+func RoundedFrom(cell, number string) bool {
+	return MaybeRounded(cell) && number != cell && len(number) == len(cell) && number[:keptDigits] == cell[:keptDigits]
 }
 
 func allDigits(s string) bool {

@@ -97,11 +97,14 @@ func (r *Reader) Has(column int) bool { return r.at[column] >= 0 }
 // HeaderLine returns the line on which the header begins.
 func (r *Reader) HeaderLine() int { return r.begins }
 
+// Offset returns how many bytes the rows so far took up.
+func (r *Reader) Offset() int64 { return r.csv.InputOffset() }
+
 // Read returns the next row, or io.EOF. Any error ends the file. An [*Error] means
 // that it is no longer clear where rows begin.
 func (r *Reader) Read() (Row, error) {
 	for r.err == nil {
-		r.source.limit = r.csv.InputOffset() + MaxRow
+		r.source.limit = r.Offset() + MaxRow
 		cells, err := r.csv.Read()
 		if err != nil {
 			return r.fail(err)
@@ -149,7 +152,7 @@ func (r *Reader) problem(row Row) string {
 	switch n := len(row.cells); {
 	case n > r.width && !blank(row.cells[r.width:]):
 		return fmt.Sprintf("the row has %d cells and the header %d; a cell with %q in it needs quotes", n, r.width, r.separator)
-	case n > 1 && n < r.width && r.source.endsAbruptly(r.csv.InputOffset()):
+	case n > 1 && n < r.width && r.source.endsAbruptly(r.Offset()):
 		return fmt.Sprintf("the file ends after %d of this row's %d cells; it may have been cut short", n, r.width)
 	}
 	for i, c := range r.columns {
