@@ -1,0 +1,60 @@
+package console
+
+import (
+	"time"
+
+	"github.com/idem/idem"
+	api "github.com/idem/idem/internal/consoleapi"
+)
+
+// Pages and JSON are made from these views, and never from a record itself.
+
+func brief(op *idem.Operation, now time.Time) api.Operation {
+	return api.Operation{
+		ID: op.ID, Revision: op.Revision, State: op.State, Review: op.Review, InDoubt: op.InDoubt(), Stopped: op.Stopped,
+		Action: op.Action, Target: op.Target, Amount: op.Amount, Currency: op.Currency, Subject: op.Subject,
+		Provider: op.Provider, ProviderRef: op.ProviderRef, Key: op.Key,
+		Created: op.Created, Since: waitingSince(op), WindowCloses: op.WindowCloses, Status: advise(op, now).Title,
+	}
+}
+
+// waitingSince is when the state began or, if that is settled, its review.
+func waitingSince(op *idem.Operation) time.Time {
+	if op.State != idem.Unknown && op.InDoubt() {
+		return op.Flagged
+	}
+	return op.Since
+}
+
+func detail(op *idem.Operation, now time.Time) api.Detail {
+	d := api.Detail{
+		Operation: brief(op, now), At: now, Advice: advise(op, now),
+		Actor: op.Actor, Reason: op.Reason, Version: op.Version, Params: op.Params, Labels: op.Labels,
+		Replaces: op.Replaces, ReplacedBy: op.ReplacedBy,
+		Account: op.Scope.Account, Subaccount: op.Scope.Subaccount, Mode: op.Scope.Mode,
+		Method: op.Method, URL: op.URL, Mark: op.Mark, RequestID: op.RequestID, Code: op.Code, Attempts: op.Attempts,
+		WindowOpened: op.WindowOpened, QuietAt: op.QuietAt, NotAfter: op.NotAfter, Next: op.Next, NextAt: op.NextAt,
+		Untold: op.News != 0, History: make([]api.Entry, len(op.History)), Omitted: op.Omitted,
+	}
+	for i := range op.History {
+		e := &op.History[i]
+		d.History[i] = api.Entry{
+			At: e.At, Summary: summarize(e), Source: e.Source, Outcome: e.Outcome, State: e.State, Review: e.Review,
+			Attempt: e.Attempt, Status: e.Status, Ref: e.Ref, RequestID: e.RequestID, Code: e.Code,
+			Actor: e.Actor, Note: e.Note, Repeats: e.Repeats, Last: e.Last,
+		}
+	}
+	return d
+}
+
+func (v *visit) stats() (api.Stats, error) {
+	s, err := v.Client.Stats(v.r.Context())
+	stats := api.Stats{At: s.At, Counts: []api.Count{}, InDoubt: s.InDoubt, OldestDoubt: s.OldestDoubt, WindowsClosing: s.WindowsClosing}
+	for _, count := range s.Counts {
+		stats.Counts = append(stats.Counts, api.Count(count))
+		if count.Review != "" {
+			stats.UnderReview += count.N
+		}
+	}
+	return stats, err
+}
