@@ -64,6 +64,22 @@ func match(d directory, event *Evidence, source Source) []verdict {
 	if len(verdicts) == 0 {
 		return misfits
 	}
+	return pickKind(verdicts)
+}
+
+// pickKind is for an event that fits operations of several kinds. Unless its
+// object is shared, it is about only one of them.
+func pickKind(verdicts []verdict) []verdict {
+	if len(verdicts) == 1 || slices.ContainsFunc(verdicts, func(v verdict) bool { return v.Shared }) {
+		return verdicts
+	}
+	byMarkAlone := func(v verdict) bool { return !v.byKey(v.ops[0]) && !v.byRef(v.ops[0]) }
+	if sure := slices.DeleteFunc(slices.Clone(verdicts), byMarkAlone); len(sure) > 0 {
+		return sure
+	}
+	for i := range verdicts {
+		verdicts[i].ambiguous()
+	}
 	return verdicts
 }
 
@@ -72,19 +88,29 @@ func (v *verdict) pickOne() {
 	if byRef := only(v.ops, v.byRef); len(byRef) > 0 {
 		v.ops = byRef
 	}
-	if len(v.ops) == 1 || v.Outcome == OutcomeUnknown {
+	if len(v.ops) > 1 {
+		v.ambiguous()
+	}
+}
+
+func (v *verdict) ambiguous() {
+	if v.Outcome == OutcomeUnknown {
 		return
 	}
 	if v.Outcome == OutcomeDeclined {
 		// A refusal cannot unsettle what had no effect, or is known as another object.
 		atStake := only(v.ops, func(op *Operation) bool { return !op.State.void() && !op.otherRef(&v.Evidence) })
 		if len(atStake) == 0 {
+			v.noteOnly()
 			return
 		}
 		v.ops = atStake
 	}
 	v.objection, v.note = ReviewAmbiguous, "the evidence names several operations"
 }
+
+// noteOnly keeps the evidence in the history, without believing it.
+func (v *verdict) noteOnly() { v.Outcome, v.Response = OutcomeUnknown, nil }
 
 // pickLatest gives the state of a shared object to the one operation on it that
 // has not failed, or failing that to the last one.
@@ -99,13 +125,13 @@ func (v *verdict) pickLatest() {
 		// What becomes of the object later, such as an authorisation that lapses,
 		// does not undo the action.
 		v.ops = live[len(live)-1:]
-		v.Outcome, v.Response = OutcomeUnknown, nil
+		v.noteOnly()
 	case len(live) > 1:
 		v.ops, v.objection, v.note = open, ReviewAmbiguous, "several operations act on this object"
 	case v.Outcome == OutcomeDeclined && len(all) > 1 && v.source != SourceLookup:
 		// This may be late news of an earlier try. Only the present state can tell.
 		v.ops, v.askProvider = open, true
-		v.Outcome, v.Response = OutcomeUnknown, nil
+		v.noteOnly()
 	default:
 		v.ops = open
 	}
@@ -121,7 +147,7 @@ func (v *verdict) misfit(named []*Operation) {
 		case v.Outcome == OutcomeUnknown:
 			return false
 		case op.Kind != v.Kind:
-			return !v.Shared && !op.State.Settled() && (v.byMark(op) || v.byRef(op))
+			return !v.Shared && !op.State.Settled() && (v.byRef(op) || (v.byMark(op) && op.ProviderRef == ""))
 		}
 		return !op.State.Settled() || v.byKey(op) || v.byRef(op) || op.Mark == op.Key
 	})

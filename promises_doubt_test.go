@@ -85,6 +85,8 @@ func TestResendOnlyUnderTheContract(t *testing.T) {
 		w.withStripeTerms(func(terms *idem.Terms) { *terms = idem.Terms{} })
 		require.Equal(t, idem.ReviewNoResend, w.lose(idemtest.LoseAnswer(), w.transfer("out-1", 90)).Review)
 		w.refused(idem.ErrUnknown, w.transfer("out-1", 90))
+		w.clock.Advance(-4 * time.Minute) // another pod's clock
+		w.refused(idem.ErrUnknown, w.transfer("out-1", 90))
 		require.Equal(t, []string{"out-1 unknown no_resend"}, w.after(day))
 		require.Equal(t, 1, w.sends())
 	})

@@ -72,7 +72,7 @@ func apply(op *Operation, f *fact, r rules, now time.Time) (*Operation, Effect, 
 		next.endLookup(f, r)
 	}
 	if f.closesWindow {
-		next.WindowCloses = earliest(next.WindowCloses, now)
+		next.WindowCloses = next.WindowOpened
 	}
 	if next.State.Settled() && !op.State.Settled() {
 		effect = EffectSettled
@@ -169,7 +169,7 @@ func (op *Operation) endAttempt(f *fact, r rules) {
 		// The other request may have moved money, and started the key's retention
 		// at a time that we do not know.
 		op.flag(ReviewKeyConflict)
-		op.WindowCloses = earliest(op.WindowCloses, op.Updated)
+		op.WindowCloses = op.WindowOpened
 	}
 	if f.Outcome == OutcomeUnsent && last {
 		op.QuietAt = f.prior.QuietAt

@@ -58,8 +58,10 @@ func mayResend(op *Operation, r rules, now time.Time) bool {
 	return !op.Stopped && !op.expired(now) && !op.contested() && !windowClosed(op, r, now)
 }
 
+// windowClosed consults no clock about a window that was shut or never open: a
+// pod whose clock is behind would find time left in it.
 func windowClosed(op *Operation, r rules, now time.Time) bool {
-	return !now.Before(lastResend(op, r))
+	return r.Retention <= r.Margin() || !op.WindowCloses.After(op.WindowOpened) || !now.Before(lastResend(op, r))
 }
 
 // lastResend takes the earlier of the recorded window and the one that the

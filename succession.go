@@ -54,7 +54,7 @@ func (c *Client) passSubject(ctx context.Context, subject string) error {
 // have executed after all, or may have. It can be repeated, so the worker makes
 // up for a crash before it tells the handler.
 func (c *Client) warnSuccessors(ctx context.Context, op *Operation) error {
-	revived := op.State == Succeeded || (op.State.void() && op.Review.weight() == grave)
+	revived := op.State == Succeeded || (op.State.void() && op.contested())
 	lostSubject := op.wantsSubject() && !op.HoldsSubject && !op.Repeatable
 	if !revived || (op.ReplacedBy == "" && !lostSubject) {
 		return nil
@@ -76,7 +76,9 @@ func (c *Client) warnSuccessors(ctx context.Context, op *Operation) error {
 		successors = append(successors, holder)
 	}
 	for _, successor := range successors {
-		if successor == nil || successor.ID == op.ID {
+		// Under a shared mark the evidence has named the successor too, and is most
+		// likely its own. A resend will tell, and must not be blocked.
+		if successor == nil || successor.ID == op.ID || (op.Review == ReviewAmbiguous && op.Mark != "" && successor.Mark == op.Mark && successor.Kind == op.Kind) {
 			continue
 		}
 		warning := fact{source: SourceIdem, objection: ReviewPredecessor, note: op.ID + " may have executed"}

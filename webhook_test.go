@@ -122,6 +122,20 @@ func TestLateNewsOfAnEarlierTry(t *testing.T) {
 	})
 }
 
+func TestAnEventThatFitsTwoKindsIsAboutOne(t *testing.T) {
+	w := newWorld(t)
+	payment := "/payments/" + w.adyen.SeedPayment(money(30), "EUR")
+	refund := w.expect(idem.Accepted, w.adyenPost("refund", payment+"/refunds", 30, `,"reference":"order-1"`))
+	w.lose(idemtest.LoseRequest(), w.adyenPost("reversal", payment+"/reversals", 30, "").with(func(a *action) {
+		a.body = `{"merchantAccount":"` + w.adyen.MerchantAccount() + `","reference":"order-1"}`
+	}))
+	require.NoError(t, w.adyen.Succeed(refund.ProviderRef))
+	require.NoError(t, w.adyen.Fail(refund.ProviderRef))
+	w.deliver()
+	require.Equal(t, idem.ReviewContradicted, w.get("refund").Review)
+	require.Empty(t, w.is("reversal", idem.Unknown).Review)
+}
+
 func TestTheEventOvertakesTheAnswer(t *testing.T) {
 	t.Run("and the answer does not undo it", func(t *testing.T) {
 		w := newWorld(t)
