@@ -51,7 +51,7 @@ func (w *world) openBackends() {
 func (w *world) stripe() *backend {
 	s := idemtest.NewStripe(idemtest.StripeConfig{Now: w.now})
 	p := providers.Stripe(providers.StripeConfig{
-		Account: s.Account(), APIKey: s.APIKey(), BaseURL: s.URL(), WebhookSecrets: []string{s.WebhookSecret()},
+		Account: s.Account(), APIKeyFunc: credential(s.Simulator), BaseURL: s.URL(), WebhookSecrets: []string{s.WebhookSecret()},
 	})
 	return &backend{
 		api: "stripe", sim: s.Simulator, terms: idem.Terms{Retention: day, Lookup: true},
@@ -69,7 +69,7 @@ func (w *world) adyen() *backend {
 		api: "adyen", sim: a.Simulator, terms: idem.Terms{Retention: 7 * day}, url: url,
 		provider: func(region string) idem.Provider {
 			return providers.Adyen(providers.AdyenConfig{
-				Company: a.Company(), APIKey: a.APIKey(), BaseURL: url(region), WebhookSecrets: []string{a.WebhookSecret()},
+				Company: a.Company(), APIKeyFunc: credential(a.Simulator), BaseURL: url(region), WebhookSecrets: []string{a.WebhookSecret()},
 			})
 		},
 		products: adyenProducts, setLag: func(time.Duration) {}, hasEvents: true,
@@ -92,24 +92,25 @@ func (w *world) bank(api string, terms idem.Terms) *backend {
 		Is: providers.Fields{"object": "transfer"}, ID: "id", Amount: money, Rules: []providers.Rule{{Outcome: idem.OutcomeExecuted}},
 	}}
 	if terms.Lookup {
+		endpoint.Paging = providers.Paging{Items: "data", Param: "starting_after", More: "has_more", UnixTime: true}
 		endpoint.Mark, endpoint.Object.Mark = "metadata[mark]", "metadata.mark"
 		endpoint.List = "/v1/transfers?limit=1&created%5Bgte%5D={from}&created%5Blte%5D={to}" // Each object has a page that can break.
 	}
 	profile := providers.Profile{
 		API: api, BaseURL: "https://" + api + ".invalid", Account: s.Account(), Terms: terms, Form: true,
-		Auth:      providers.Auth{Header: "Authorization", Prefix: "Bearer ", APIKey: s.APIKey()},
+		Auth:      providers.Auth{Header: "Authorization", Prefix: "Bearer ", APIKeyFunc: credential(s.Simulator)},
 		Units:     func(string) (int32, bool) { return 2, true },
 		Endpoints: []providers.Endpoint{endpoint},
-		Paging:    providers.Paging{Items: "data", Param: "starting_after", More: "has_more", UnixTime: true},
 		Errors: providers.Errors{Is: providers.Fields{"error.type": "*"}, Rules: []providers.Rule{
 			{Status: []int{http.StatusUnauthorized, http.StatusTooManyRequests}, Outcome: idem.OutcomeNotRun, Retry: true},
 			{Status: []int{http.StatusBadRequest}, Body: providers.Fields{"error.type": "invalid_request_error"}, Outcome: idem.OutcomeRejected},
 		}},
 	}
+	p := providers.Keyless(profile)
 	if terms.Retention > 0 {
 		profile.Key.Header = "Idempotency-Key"
+		p = providers.New(profile)
 	}
-	p := providers.New(profile)
 	return &backend{
 		api: api, sim: s.Simulator, terms: terms,
 		url: func(string) string { return profile.BaseURL }, provider: func(string) idem.Provider { return p },
@@ -210,7 +211,9 @@ func (w *world) deliverEvent() {
 	if w.strikes(eventTwice) {
 		w.events = slices.Insert(w.events, w.rng.IntN(len(w.events)+1), e)
 	}
-	req := e.Request()
+	// An event is lost on an operation that has neither a mark nor its object's reference.
+	a, req := e.overturns, e.Request()
+	overturns := a != nil && a.record != nil && (a.record.Mark != "" || a.record.ProviderRef == e.ObjectID)
 	w.start(p, webhook, fmt.Sprint("Webhook ", e.Type, " ", e.ObjectID, " ", e.Success), func(ctx context.Context) error {
 		answer := httptest.NewRecorder()
 		if p.client.Webhook(e.from.api, nil).ServeHTTP(answer, req.WithContext(ctx)); answer.Code != http.StatusOK {
@@ -220,9 +223,9 @@ func (w *world) deliverEvent() {
 	}, func(err error) {
 		if e.tries++; err != nil && e.tries < 4 {
 			w.events = append(w.events, e)
-		} else if err == nil && e.overturns != nil {
-			e.overturns.toldOverturned = true
-			w.checkRecord(e.overturns)
+		} else if err == nil && overturns {
+			a.toldOverturned = true
+			w.checkRecord(a)
 		}
 	})
 }

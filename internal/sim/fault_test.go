@@ -11,6 +11,8 @@ const (
 	crash        fault = "crash"
 	stall        fault = "stall past the lease"
 	handlerFails fault = "handler fails"
+	held         fault = "held by BeforeSend"
+	noCredential fault = "credential unavailable"
 
 	storeFailsBefore fault = "store error before the commit"
 	storeFailsAfter  fault = "store error after the commit"
@@ -57,11 +59,11 @@ var chances = []struct {
 	fault
 	chance float64
 }{
-	{crash, 0.004}, {stall, 0.03}, {handlerFails, 0.15},
+	{crash, 0.004}, {stall, 0.03}, {handlerFails, 0.15}, {held, 0.08},
 	{storeFailsBefore, 0.015}, {storeFailsAfter, 0.03}, {storeCommitsLate, 0.02},
 	{dialRefused, 0.1}, {requestLost, 0.1}, {requestDelayed, 0.12}, {requestRepeated, 0.08}, {proxyRepeats, 0.05},
 	{runsLong, 0.08}, {answerLost, 0.2}, {answerCut, 0.06}, {answerDelayed, 0.1}, {badGateway, 0.06},
-	{unauthorized, 0.08}, {rateLimited, 0.08}, {transient, 0.06}, {refusal, 0.06}, {stored500, 0.1}, {listingBroken, 0.12},
+	{unauthorized, 0.08}, {rateLimited, 0.08}, {transient, 0.06}, {refusal, 0.06}, {stored500, 0.15}, {listingBroken, 0.12},
 	{eventDropped, 0.25}, {eventTwice, 0.15}, {eventLate, 0.2}, {skewed, 1},
 }
 
@@ -74,6 +76,7 @@ var disturbances = []struct {
 	{jump, func(w *world) bool { w.advance(day + w.upTo(pick(w, time.Hour, 2*day, 14*day))); return true }},
 	{suspension, (*world).suspend},
 	{hangUp, (*world).hangUp},
+	{noCredential, (*world).toggleCredential},
 	{regionChanged, (*world).changeRegion},
 	{secretRotated, (*world).rotateSecret},
 	{listingLags, (*world).lagListing},
@@ -120,6 +123,13 @@ func (w *world) hangUp() bool {
 	w.log("! %s: %s", hangUp, t.name)
 	t.cancel()
 	return true
+}
+
+func (w *world) toggleCredential() bool {
+	p := pick(w, w.pods...)
+	p.lockedOut.Store(!p.lockedOut.Load())
+	w.log("! %s at %s: %v", noCredential, p.name, p.lockedOut.Load())
+	return p.lockedOut.Load()
 }
 
 // changeRegion and rotateSecret deploy to one pod, so that for a while the pods disagree.

@@ -56,11 +56,14 @@ var (
 
 const adyenMoney = `{"merchantAccount":"IdemtestMerchant","amount":{"currency":"USD","value":{cents}}`
 
+// Callers reuse their own references: within an order, and across orders and kinds.
 var adyenProducts = []*product{
 	{path: "/payments", body: adyenMoney + `,"paymentMethod":{{adyen_method}}}`, revivable: true},
 	{path: "/payments", body: adyenMoney + `,"paymentMethod":{{adyen_method}},"reference":"{order}"}`, revivable: true},
 	{path: "/payments/{parent}/refunds", body: adyenMoney + `}`, seed: seedPayment, returnable: true},
-	{path: "/payments/{parent}/refunds", body: adyenMoney + `,"reference":"{order}"}`, seed: seedPayment, returnable: true},
+	{path: "/payments/{parent}/refunds", body: adyenMoney + `,"reference":"basket"}`, seed: seedPayment, returnable: true},
+	{path: "/payments/{parent}/captures", body: adyenMoney + `,"reference":"basket"}`, seed: seedAuthorization, shared: true, returnable: true},
+	{path: "/payments/{parent}/reversals", body: `{"merchantAccount":"IdemtestMerchant","reference":"basket"}`, seed: seedPrice, shared: true, returnable: true},
 }
 
 const (
@@ -72,6 +75,8 @@ const (
 func dollars(cents int64) decimal.Decimal { return decimal.New(cents, -2) }
 
 func seedPayment(o *order) string { return o.sim.SeedPayment(dollars(seededPrice), "USD") }
+
+func seedPrice(o *order) string { return o.sim.SeedPayment(dollars(price), "USD") }
 
 func seedAuthorization(o *order) string { return o.sim.SeedAuthorization(dollars(price), "USD") }
 
@@ -150,7 +155,7 @@ func (w *world) newAction(o *order) *action {
 	if w.chance(0.15) {
 		a.notAfter = w.now().Add(w.upTo(pick(w, 2*time.Minute, 2*day)))
 	}
-	if a.terms.Retention > 0 && w.chance(0.2) {
+	if a.terms.Retention > 0 && w.chance(0.3) {
 		a.ownKey = "key-of-" + a.id
 	}
 	o.actions, w.actions = append(o.actions, a), append(w.actions, a)
@@ -160,9 +165,10 @@ func (w *world) newAction(o *order) *action {
 	if a.ownKey != "" && a.api == "stripe" && a.subject == "" && a.replaces == "" {
 		a.sentSince = w.now().Add(-w.skew/2 - w.upTo(pick(w, time.Minute, day)))
 		if w.chance(0.7) {
-			w.log("older code sends %s", a.id)
+			cents := pick[int64](w, price, otherPrice)
+			w.log("older code sends %s %d", a.id, cents)
 			a.owners[a.ownKey], a.connected = a, w.now()
-			a.bypass(a.fill(a.path, price), a.fill(a.body, price), a.ownKey).Body.Close()
+			a.bypass(a.fill(a.path, cents), a.fill(a.body, cents), a.ownKey).Body.Close()
 			w.audit(a)
 		}
 	}

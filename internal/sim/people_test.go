@@ -94,6 +94,11 @@ func (w *world) work() {
 	case p == nil:
 	case w.chance(0.06):
 		w.start(p, worker, "Run", func(ctx context.Context) error { return p.client.Run(ctx, p.handle) }, func(error) {})
+	case w.chance(0.04):
+		w.start(p, worker, "Compact", func(ctx context.Context) error {
+			_, err := p.client.Compact(ctx, p.now())
+			return err
+		}, func(error) {})
 	default:
 		w.recoverOn(p)
 	}
@@ -108,18 +113,10 @@ func (w *world) recoverOn(p *pod) {
 
 // handle is the worker's handler.
 func (p *pod) handle(ctx context.Context, op *idem.Operation) error {
-	w, label := p.w, taskOf(ctx).name+" tells the handler of "+describe(op)
-	err := errors.New("the handler failed")
-	if crashed := p.park(&step{label: label, run: func() {
-		if !w.strikes(handlerFails) {
-			w.log("%s", label)
-			a := w.action(op.ID)
-			a.heard, err = max(a.heard, op.Revision), nil
-		}
-	}}); crashed != nil {
-		return crashed
-	}
-	return err
+	return p.ask(taskOf(ctx).name+" tells the handler of "+describe(op), handlerFails, func() {
+		a := p.w.action(op.ID)
+		a.heard = max(a.heard, op.Revision)
+	})
 }
 
 // operate has a person read the ledger and resolve an operation. They are truthful

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/idem/idem"
+	"github.com/idem/idem/idemtest"
+	"github.com/idem/idem/providers"
 )
 
 const attemptTimeout = 30 * time.Second
@@ -25,7 +27,8 @@ type pod struct {
 	skew         time.Duration
 	region       string
 	stalledUntil time.Time
-	dead         atomic.Bool
+	// The pod's own goroutines read these. lockedOut keeps it from its credentials.
+	dead, lockedOut atomic.Bool
 }
 
 func (w *world) addSecret() {
@@ -45,6 +48,9 @@ func (w *world) newPod() *pod {
 		Retry:  idem.RetryPolicy{Attempts: 1 + w.rng.IntN(3), Timeout: attemptTimeout},
 		Worker: idem.WorkerPolicy{Concurrency: pick(w, 1, 4), Poll: 2 * time.Minute},
 	}
+	if w.rates[held] > 0 && w.chance(0.5) {
+		cfg.BeforeSend = p.permit
+	}
 	for _, b := range w.backends {
 		cfg.Providers = append(cfg.Providers, b.provider(p.region))
 	}
@@ -54,6 +60,36 @@ func (w *world) newPod() *pod {
 }
 
 func (p *pod) now() time.Time { return p.w.now().Add(p.skew) }
+
+// permit is the client's BeforeSend.
+func (p *pod) permit(ctx context.Context, op *idem.Operation) error {
+	return p.ask(taskOf(ctx).name+" may send "+describe(op), held, func() {})
+}
+
+// ask is a step in the user's own code, which does its work unless f strikes.
+func (p *pod) ask(label string, f fault, work func()) error {
+	err := errors.New(string(f))
+	if crashed := p.park(&step{label: label, run: func() {
+		if !p.w.strikes(f) {
+			p.w.log("%s", label)
+			work()
+			err = nil
+		}
+	}}); crashed != nil {
+		return crashed
+	}
+	return err
+}
+
+func credential(sim *idemtest.Simulator) providers.CredentialFunc {
+	key := sim.APIKey()
+	return func(ctx context.Context) (string, error) {
+		if taskOf(ctx).pod.lockedOut.Load() {
+			return "", errors.New(string(noCredential))
+		}
+		return key, nil
+	}
+}
 
 func (w *world) restart(p *pod) {
 	w.log("%s dies", p.name)

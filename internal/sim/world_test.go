@@ -92,7 +92,7 @@ func (w *world) move() {
 		make   func()
 	}{
 		{30, w.call}, {14, w.work}, {6, w.operate}, {10, w.deliverEvent}, {6, w.concludePending},
-		{22, w.passTime}, {12, w.disturb},
+		{20, w.passTime}, {14, w.disturb},
 	}
 	n := w.rng.IntN(100)
 	for _, m := range moves {
