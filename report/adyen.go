@@ -155,10 +155,10 @@ func (r reader) read(rec *record) error {
 }
 
 func (r reader) fill(rec *record, row sheet.Row) (err error) {
-	if rec.payment, err = readNames(row, colRef, colMark); err != nil {
+	if rec.payment, err = r.readNames(row, colRef, colMark); err != nil {
 		return err
 	}
-	if rec.modification, err = readNames(row, colModificationRef, colModificationMark); err != nil {
+	if rec.modification, err = r.readNames(row, colModificationRef, colModificationMark); err != nil {
 		return err
 	}
 	if rec.modification.ref == rec.payment.ref {
@@ -168,9 +168,9 @@ func (r reader) fill(rec *record, row sheet.Row) (err error) {
 	rec.company, rec.merchant = row.Cell(colCompany), row.Cell(colMerchant)
 	switch {
 	case rec.payment.ref == "":
-		return cellError(row, colRef, errEmpty)
+		return r.cellError(row, colRef, errEmpty)
 	case rec.merchant == "":
-		return cellError(row, colMerchant, errEmpty)
+		return r.cellError(row, colMerchant, errEmpty)
 	case rec.ofModification == nil && rec.modification.ref != "":
 		rec.Status = Ignored // It is about a later change, such as to the amount that is held.
 		return nil
@@ -186,15 +186,15 @@ var errEmpty = errors.New("is empty")
 
 const maxRef = 64
 
-func readNames(row sheet.Row, ref, mark int) (names, error) {
+func (r reader) readNames(row sheet.Row, ref, mark int) (names, error) {
 	n := names{sheet.Unescape(row.Cell(ref)), sheet.Unescape(row.Cell(mark))}
 	switch {
 	case sheet.Scientific(n.ref):
-		return n, cellError(row, ref, errScientific)
+		return n, r.cellError(row, ref, errScientific)
 	case sheet.Scientific(n.mark):
-		return n, cellError(row, mark, errScientific)
+		return n, r.cellError(row, mark, errScientific)
 	case len(n.ref) > maxRef || strings.ContainsFunc(n.ref, notInRef):
-		return n, cellError(row, ref, errors.New("is not a reference of Adyen's"))
+		return n, r.cellError(row, ref, errors.New("is not a reference of Adyen's"))
 	}
 	return n, nil
 }
@@ -217,17 +217,17 @@ func (r reader) readMoney(rec *record, row sheet.Row) (err error) {
 		}
 		if text := row.Cell(s.amount); text != "" {
 			rec.currency = strings.ToUpper(row.Cell(s.currency))
-			if len(rec.currency) != 3 || strings.ContainsFunc(rec.currency, func(r rune) bool { return r < 'A' || r > 'Z' }) {
-				return cellError(row, s.currency, errors.New("is not a currency code like EUR"))
+			if len(rec.currency) != 3 || strings.ContainsFunc(rec.currency, func(c rune) bool { return c < 'A' || c > 'Z' }) {
+				return r.cellError(row, s.currency, errors.New("is not a currency code like EUR"))
 			}
 			if rec.amount, err = parseAmount(text, rec.currency); err != nil {
-				return cellError(row, s.amount, err)
+				return r.cellError(row, s.amount, err)
 			}
 			if rec.amount != 0 {
 				return checkOtherSide(rec, row, s.amount)
 			}
 		}
-		tried = append(tried, columns[s.amount].Name)
+		tried = append(tried, r.Name(s.amount))
 	}
 	// A card is verified with an authorisation of nothing. Any other success needs
 	// an amount to be checked by.
@@ -247,11 +247,11 @@ func checkOtherSide(rec *record, row sheet.Row, column int) error {
 	return nil
 }
 
-func cellError(row sheet.Row, column int, err error) error {
+func (r reader) cellError(row sheet.Row, column int, err error) error {
 	if text := row.Cell(column); text != "" {
-		return fmt.Errorf("%s %q %w", columns[column].Name, brief(text), err)
+		return fmt.Errorf("%s %q %w", r.Name(column), brief(text), err)
 	}
-	return fmt.Errorf("%s %w", columns[column].Name, err)
+	return fmt.Errorf("%s %w", r.Name(column), err)
 }
 
 // brief shortens a cell for a message.

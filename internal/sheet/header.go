@@ -64,7 +64,7 @@ func nextLetter(s string) (letter rune, rest string) {
 type header struct {
 	separator rune
 	at        []int // of each column among the cells, or -1
-	width     int
+	names     []string
 	begins    int // the line
 	// lines and end are the lines and bytes up to the first row.
 	lines, end int
@@ -83,8 +83,6 @@ func checkText(head []byte) error {
 		return errorf(1, "the file is UTF-16, or not text at all; save it as CSV UTF-8")
 	case len(bytes.TrimSpace(bytes.TrimPrefix(head, []byte(byteOrderMark)))) == 0:
 		return errorf(1, "the file is empty")
-	case bytes.IndexByte(head, '\n') < 0 && bytes.IndexByte(bytes.TrimSpace(head), '\r') >= 0:
-		return errorf(1, "the lines end in CR alone, as in CSV for Macintosh; save the file as CSV UTF-8")
 	}
 	return nil
 }
@@ -122,7 +120,7 @@ func readHeader(text []byte, separator rune, columns []Column) header {
 	if err != nil || text[0] == '\n' || text[0] == '\r' { // An empty line is not the header that follows it.
 		cells = nil
 	}
-	h := header{separator: separator, width: len(cells), end: int(c.InputOffset())}
+	h := header{separator: separator, names: cells, end: int(c.InputOffset())}
 	h.lines = bytes.Count(text[:h.end], []byte("\n"))
 	for _, column := range columns {
 		at, twice := column.find(cells)

@@ -73,11 +73,15 @@ func NewReader(r io.Reader, columns ...Column) (*Reader, error) {
 		return nil, err
 	}
 	head = bytes.TrimPrefix(head, []byte(byteOrderMark))
+	macintosh := !bytes.Contains(head, []byte("\n"))
+	if macintosh {
+		replaceCR(head)
+	}
 	h, err := findHeader(head, columns)
 	if err != nil {
 		return nil, err
 	}
-	src := &source{r: io.MultiReader(bytes.NewReader(head[h.end:]), r)}
+	src := &source{r: io.MultiReader(bytes.NewReader(head[h.end:]), r), macintosh: macintosh}
 	rows := newCSV(bufio.NewReaderSize(src, 64<<10), h.separator)
 	rows.ReuseRecord = true
 	return &Reader{header: h, columns: columns, source: src, csv: rows, line: h.lines}, nil
@@ -93,6 +97,14 @@ func newCSV(r io.Reader, separator rune) *csv.Reader {
 
 // Has reports whether the header names the column with that index.
 func (r *Reader) Has(column int) bool { return r.at[column] >= 0 }
+
+// Name returns the column's name for a message: as the header has it, if it does.
+func (r *Reader) Name(column int) string {
+	if !r.Has(column) {
+		return r.columns[column].Name
+	}
+	return strings.TrimSpace(r.names[r.at[column]])
+}
 
 // HeaderLine returns the line on which the header begins.
 func (r *Reader) HeaderLine() int { return r.begins }
@@ -149,15 +161,15 @@ func (r *Reader) repeatsHeader(row Row) bool {
 
 func (r *Reader) problem(row Row) string {
 	// Spreadsheets add and drop empty cells at the end of a row, so only these two count.
-	switch n := len(row.cells); {
-	case n > r.width && !blank(row.cells[r.width:]):
-		return fmt.Sprintf("the row has %d cells and the header %d; a cell with %q in it needs quotes", n, r.width, r.separator)
-	case n > 1 && n < r.width && r.source.endsAbruptly(r.Offset()):
-		return fmt.Sprintf("the file ends after %d of this row's %d cells; it may have been cut short", n, r.width)
+	switch n, width := len(row.cells), len(r.names); {
+	case n > width && !blank(row.cells[width:]):
+		return fmt.Sprintf("the row has %d cells and the header %d; a cell with %q in it needs quotes", n, width, r.separator)
+	case n > 1 && n < width && r.source.endsAbruptly(r.Offset()):
+		return fmt.Sprintf("the file ends after %d of this row's %d cells; it may have been cut short", n, width)
 	}
-	for i, c := range r.columns {
-		if !utf8.ValidString(row.Raw(i)) {
-			return fmt.Sprintf("%s is not UTF-8; save the file as CSV UTF-8", c.Name)
+	for column, i := range r.at {
+		if i >= 0 && i < len(row.cells) && !utf8.ValidString(row.cells[i]) {
+			return fmt.Sprintf("%s is not UTF-8; save the file as CSV UTF-8", r.Name(column))
 		}
 	}
 	return ""
@@ -177,6 +189,7 @@ type source struct {
 	r           io.Reader
 	read, limit int64
 	last        byte
+	macintosh   bool // Lines end in CR alone.
 	refused     bool
 	ended       bool
 	err         error // other than io.EOF
@@ -187,6 +200,9 @@ func (s *source) Read(p []byte) (int, error) {
 		return 0, io.ErrShortBuffer
 	}
 	n, err := s.r.Read(p[:min(int64(len(p)), s.limit-s.read)])
+	if s.macintosh {
+		replaceCR(p[:n])
+	}
 	if s.read += int64(n); n > 0 {
 		s.last = p[n-1]
 	}
@@ -194,6 +210,14 @@ func (s *source) Read(p []byte) (int, error) {
 		s.err = err
 	}
 	return n, err
+}
+
+func replaceCR(text []byte) {
+	for i, b := range text {
+		if b == '\r' {
+			text[i] = '\n'
+		}
+	}
 }
 
 // endsAbruptly reports that the file ends at offset, with no line break.

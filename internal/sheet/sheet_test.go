@@ -42,6 +42,7 @@ func TestFileIsReadAsPeopleSaveIt(t *testing.T) {
 	}{
 		"clean":             {"Order ID,State,Note\na,done,x\n", []string{"2 a|done|x"}},
 		"BOM and CRLF":      {"\ufeff\"Order ID\",State\r\na,done\r\n", []string{"2 a|done|"}},
+		"CR alone":          {"Title\rOrder ID,State\r" + strings.Repeat(",\r", 40_000) + "a,done\r", []string{"40003 a|done|"}},
 		"semicolons":        {"Order ID;State;Note\na;done;1,5\n", []string{"2 a|done|1,5"}},
 		"tabs":              {"Order ID\tNote\tState\na\t\tdone\n", []string{"2 a|done|"}},
 		"sep line":          {"\ufeffsep=|\nOrder ID|State\na|done\n", []string{"3 a|done|"}},
@@ -82,7 +83,6 @@ func TestDamagedFileGetsALineAndACause(t *testing.T) {
 		"\xff\xfeO\x00r\x00":                 "line 1: the file is UTF-16",
 		"O\x00r\x00d\x00":                    "line 1: the file is UTF-16",
 		"PK\x03\x04":                         "line 1: the file is a workbook or an archive",
-		"Order ID,State\ra,done\r":           "line 1: the lines end in CR alone",
 		"a,done\n":                           `line 1: none of the first 100 lines is a header with the columns "Order ID", "State" or "Status"`,
 		"Title\nOrder ID;Note\na;x\n":        `line 2: the header has no column "State" or "Status"`,
 		"Order ID,State,Note,NOTE\n":         `line 1: the header has "Note" more than once`,
