@@ -335,7 +335,7 @@ func (s *search) expand(template string, q *query, ref string) string {
 func checkTemplate(field, template string) error {
 	names := strings.NewReplacer("{id}", "", "{ref}", "", "{key}", "", "{mark}", "", "{from}", "", "{to}", "")
 	if template != "" && (template[0] != '/' || strings.ContainsAny(names.Replace(template), "{}* ")) {
-		return fmt.Errorf("%s must be a path that begins with / and names only {id}, {ref}, {key}, {mark}, {from} and {to}", field)
+		return fmt.Errorf("its %s must be a path that begins with / and names only {id}, {ref}, {key}, {mark}, {from} and {to}", field)
 	}
 	return nil
 }

@@ -69,15 +69,13 @@ func payPal(api, serves string, retention time.Duration, endpoints ...Endpoint) 
 	return Profile{
 		API: api, Serves: []string{serves}, Endpoints: endpoints, Other: plainObject, RequestID: "Paypal-Debug-Id",
 		Key: Key{Header: "PayPal-Request-Id", MaxLength: 108}, Terms: idem.Terms{Retention: retention},
-		Errors: Errors{Code: []string{"details.0.issue", "name", "error"}, Rules: []Rule{
-			{Body: Fields{"name": "RESOURCE_CONFLICT"}, Retry: true},
+		Errors: Errors{Is: Fields{"name": "*"}, Code: []string{"details.0.issue", "name"}, Rules: []Rule{
+			stillRunning,
 			{Body: Fields{"details.0.issue": "PREVIOUS_REQUEST_IN_PROGRESS|ORDER_COMPLETION_IN_PROGRESS"}, Retry: true},
 			// These say that the thing has been done, and not by whom.
 			{Body: Fields{"details.0.issue": "ORDER_ALREADY_AUTHORIZED|ORDER_ALREADY_CAPTURED|ORDER_ALREADY_COMPLETED|DUPLICATE_INVOICE_ID|" +
 				"AUTHORIZATION_ALREADY_CAPTURED|CAPTURE_FULLY_REFUNDED|PREVIOUSLY_VOIDED"}},
-			{Status: []int{401, 403}, Body: Fields{"name": "AUTHENTICATION_FAILURE|NOT_AUTHORIZED"}, Outcome: idem.OutcomeNotRun},
-			{Status: []int{401}, Body: Fields{"error": "invalid_token"}, Outcome: idem.OutcomeNotRun},
-			{Status: []int{429}, Body: Fields{"name": "RATE_LIMIT_REACHED"}, Outcome: idem.OutcomeNotRun, Retry: true},
+			unauthorized, rateLimited,
 			{Status: []int{400, 404, 422}, Body: Fields{"name": "INVALID_REQUEST|RESOURCE_NOT_FOUND|UNPROCESSABLE_ENTITY"}, Outcome: idem.OutcomeRejected},
 			{Body: Fields{"name": "INTERNAL_SERVER_ERROR"}, Retry: true},
 		}},

@@ -35,7 +35,8 @@ func (p *provider) Prepare(req *idem.Request, intent *idem.Intent, ownKey string
 	}
 	plan.Key = cmp.Or(plan.Key, ownKey)
 
-	if p.Key.Field != "" && e != p.other && !e.NoKey {
+	switch {
+	case p.Key.Field != "" && e != p.other && !e.NoKey:
 		if plan.Payload, err = body.Set(p.Key.Field, ""); err == nil && body.Get(p.Key.Field).Text() != plan.Key {
 			req.Body, _ = body.Set(p.Key.Field, plan.Key) // There was a place a moment ago.
 			body, err = payload.Parse(p.mediaType, req.Body)
@@ -43,9 +44,9 @@ func (p *provider) Prepare(req *idem.Request, intent *idem.Intent, ownKey string
 		if err != nil {
 			return idem.Plan{}, fmt.Errorf("setting %s: %w", p.Key.Field, err)
 		}
-	} else if p.Key.Quoted {
+	case p.Key.Quoted:
 		req.Header[p.Key.Header] = []string{strconv.Quote(plan.Key)}
-	} else if p.Key.Header != "" {
+	case p.Key.Header != "":
 		req.Header[p.Key.Header] = []string{plan.Key}
 	}
 

@@ -67,6 +67,7 @@ func TestNoSpellingGetsPastTheGuard(t *testing.T) {
 		{"stripe", host + "/v1/customers/../Refunds", both},
 		{"stripe", host + "/v1/payment_intents/a%2Fb/capture", both},
 		{"stripe", host + "/v1/payouts/po_1/reverse", both},
+		{"stripe", host + "/v1/payouts%2Fpo_1/reverse", both},
 		{"stripe", "http://api.invalid/v1/refunds", guarded},
 		{"stripe", "https://api.invalid./v1/refunds", guarded},
 		{"stripe", "https://api.invalid:8443/v1/refunds", guarded},
@@ -270,9 +271,9 @@ func TestAWrongConfigurationNamesItsField(t *testing.T) {
 		"above five minutes":        providers.IETF(ledgerProfile(host, "acme"), 24),
 		"say where the key goes":    ledger(func(p *providers.Profile) { p.Key.Header = "" }),
 		"Errors.Is is empty":        ledger(func(p *providers.Profile) { p.Errors.Is = nil }),
-		"Endpoints[0]: Path":        ledger(func(p *providers.Profile) { p.Endpoints[0].Path = "/accounts/{id}/credits" }),
-		"Endpoints[0]: Get":         ledger(func(p *providers.Profile) { p.Endpoints[0].Get = "/credits/{name}" }),
-		"Endpoints[0]: List":        ledger(func(p *providers.Profile) { p.Endpoints[0].List = "/credits" }),
+		"Endpoints[0]: its Path":    ledger(func(p *providers.Profile) { p.Endpoints[0].Path = "/accounts/{id}/credits" }),
+		"Endpoints[0]: its Get":     ledger(func(p *providers.Profile) { p.Endpoints[0].Get = "/credits/{name}" }),
+		"Endpoints[0]: its List":    ledger(func(p *providers.Profile) { p.Endpoints[0].List = "/credits" }),
 	} {
 		_, err := p.Name()
 		require.ErrorContains(t, err, want)

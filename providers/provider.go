@@ -114,17 +114,17 @@ func (p *provider) check() error {
 	keyed := p.Key.Header != "" || p.Key.Field != ""
 	switch {
 	case p.Key.Header != "" && p.Key.Field != "":
-		return errors.New("Key has both a Header and a Field; keep the one that the API reads")
+		return errors.New("the Key has both a Header and a Field; keep the one that the API reads")
 	case p.Key.MaxLength != 0 && p.Key.MaxLength < 36:
 		return errors.New("Key.MaxLength is below 36, so it leaves no room for a UUID")
 	case p.Profile.Terms.Retention < 0 || (p.Profile.Terms.Retention > 0 && p.Profile.Terms.Retention <= p.Profile.Terms.Margin()):
-		return errors.New("Retention must be above five minutes, such as 24 * time.Hour, or 0 if it is not known")
+		return errors.New("the Retention must be above five minutes, such as 24 * time.Hour, or 0 if it is not known")
 	case p.Profile.Terms.Retention > 0 && !keyed:
-		return errors.New("Terms has a Retention, but Key has no Header or Field; say where the key goes")
+		return errors.New("there is a Retention, but Key has no Header or Field; say where the key goes")
 	case len(p.Errors.Is) == 0 && slices.ContainsFunc(p.Errors.Rules, func(r Rule) bool { return len(r.Body)+len(r.Header) == 0 }):
 		return errors.New(`Errors.Is is empty; name a field that all of the API's errors have, like {"code": "*"}`)
 	case len(p.endpoints) == 0:
-		return errors.New("Endpoints is empty; list the paths that move money")
+		return errors.New("there are no Endpoints; list the paths that move money")
 	}
 	for i, e := range p.endpoints {
 		if err := p.checkEndpoint(e); err != nil {
@@ -140,15 +140,15 @@ func (p *provider) check() error {
 func (p *provider) checkEndpoint(e *endpoint) error {
 	switch {
 	case !strings.HasPrefix(e.Path, "/") || strings.ContainsAny(e.Path, "{?"):
-		return errors.New(`Path must be like "/payments/*/refunds", with a * for each ID`)
+		return errors.New(`its Path must be like "/payments/*/refunds", with a * for each ID`)
 	case e.Kind == "" || e.Kind == otherKind:
-		return fmt.Errorf(`Kind must name the action, like "refund", and cannot be %q`, otherKind)
+		return fmt.Errorf(`its Kind must name the action, like "refund", and cannot be %q`, otherKind)
 	case len(e.rules) == 0:
-		return errors.New("Object.Rules is empty, so no answer could ever settle an operation")
+		return errors.New("its Object.Rules is empty, so no answer could ever settle an operation")
 	case e.List != "" && (e.Object.ID == "" || e.Object.Mark+e.Object.Key == ""):
-		return errors.New("List needs Object.ID, and Object.Mark or Object.Key to tell which object is ours")
+		return errors.New("its List needs Object.ID, and Object.Mark or Object.Key to tell which object is ours")
 	case strings.Contains(e.Get+e.List, "{id}") && !slices.Contains(e.path, "*"):
-		return errors.New("Get or List has an {id}, but Path has no *")
+		return errors.New("its Get or List has an {id}, but Path has no *")
 	}
 	return cmp.Or(checkTemplate("Get", e.Get), checkTemplate("List", e.List))
 }

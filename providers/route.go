@@ -81,7 +81,11 @@ func isDigits(s string) bool {
 }
 
 func (p *provider) listed(path pattern) bool {
-	return slices.ContainsFunc(p.endpoints, func(e *endpoint) bool { return e.path.matches(path) })
+	return p.guards(path) || slices.ContainsFunc(p.endpoints, func(e *endpoint) bool { return e.path.matches(path) })
+}
+
+func (p *provider) guards(path pattern) bool {
+	return slices.ContainsFunc(p.guarded, func(g pattern) bool { return g.matches(path) })
 }
 
 func (e *endpoint) fits(method string, path pattern) bool {
@@ -106,7 +110,7 @@ func (p *provider) Match(method string, u *url.URL) idem.Route {
 	return idem.Route{
 		Served: exact,
 		MovesMoney: slices.ContainsFunc(p.endpoints, func(e *endpoint) bool { return e.fits(method, path) }) ||
-			(strings.EqualFold(method, http.MethodPost) && slices.ContainsFunc(p.guarded, func(g pattern) bool { return g.matches(path) })),
+			(strings.EqualFold(method, http.MethodPost) && p.guards(path)),
 	}
 }
 

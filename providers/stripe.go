@@ -105,7 +105,8 @@ func stripeCreate(path, kind string, rules ...Rule) Endpoint {
 // It takes the amount's field in the request and in the object.
 func stripeAct(path, kind, object string, amount Money, objectAmount string, rules ...Rule) Endpoint {
 	e := stripeCreate(path, object, rules...)
-	e.Kind, e.Amount, e.Mark, e.Get, e.List = kind, amount, "", path[:strings.Index(path, "*")]+"{id}", ""
+	collection, _, _ := strings.Cut(path, "*")
+	e.Kind, e.Amount, e.Mark, e.Get, e.List = kind, amount, "", collection+"{id}", ""
 	e.Object.Amount.Value, e.Object.Mark, e.Object.Parent, e.Object.Shared = objectAmount, "", "id", true
 	return e
 }

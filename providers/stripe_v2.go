@@ -25,7 +25,7 @@ func StripeV2(cfg StripeConfig) idem.Provider {
 			{Body: Fields{"error.type": "idempotency_error"}, Outcome: idem.OutcomeKeyConflict},
 			{Body: Fields{"error.code": "idempotency_error"}, Outcome: idem.OutcomeKeyConflict},
 			unauthorized, rateLimited,
-			{Status: []int{400, 404}, Body: Fields{"error.code": "invalid_fields|not_found"}, Outcome: idem.OutcomeRejected},
+			{Status: []int{400}, Body: Fields{"error.code": "invalid_fields"}, Outcome: idem.OutcomeRejected},
 			{
 				Status: []int{400}, Outcome: idem.OutcomeRejected,
 				Body: Fields{"error.type": "insufficient_funds|quota_exceeded|feature_not_enabled|recipient_not_notifiable"},
