@@ -128,7 +128,7 @@ func (p *provider) check() error {
 	}
 	for i, e := range p.endpoints {
 		if err := p.checkEndpoint(e); err != nil {
-			return fmt.Errorf("Endpoints[%d]: %w", i, err)
+			return fmt.Errorf("in Endpoints[%d]: %w", i, err)
 		}
 	}
 	return cmp.Or(
