@@ -10,8 +10,11 @@ import (
 
 // compare returns nil if the draft repeats the action that first was recorded for.
 func (c *Client) compare(d *draft, first *Operation) error {
-	if first.Provider == "" {
-		return nil // canceled unseen: the ID is closed to every action
+	if first.Provider == "" { // canceled unseen: the ID is closed to every action
+		if !d.op.SentSince.IsZero() && first.State == Canceled {
+			return newError(ErrUnknown, first, "%s was canceled, but older code may have sent it before that", first.ID)
+		}
+		return nil
 	}
 	box, err := c.boxOf(first)
 	if err != nil {
@@ -74,7 +77,11 @@ func (c *Client) admit(ctx context.Context, d *draft, start func(*Operation) *Op
 func (c *Client) makeWay(ctx context.Context, d *draft, conflicted bool) error {
 	op := &d.op
 	if d.unreachable != nil {
-		return newError(ErrNotExecuted, nil, "%s was neither recorded nor sent", op.ID).because(d.unreachable)
+		kind := ErrNotExecuted
+		if !op.SentSince.IsZero() {
+			kind = ErrUnknown
+		}
+		return newError(kind, nil, "%s was neither recorded nor sent", op.ID).because(d.unreachable)
 	}
 	if !conflicted && op.Replaces == "" {
 		return nil

@@ -128,8 +128,9 @@ func (v *verdict) pickLatest() {
 		v.noteOnly()
 	case len(live) > 1:
 		v.ops, v.objection, v.note = open, ReviewAmbiguous, "several operations act on this object"
-	case v.Outcome == OutcomeDeclined && len(all) > 1 && v.source != SourceLookup:
-		// This may be late news of an earlier try. Only the present state can tell.
+	case v.Outcome == OutcomeDeclined && v.source != SourceLookup && (len(all) > 1 || !v.byMark(open[0])):
+		// Unless the operation made the object, this may be late news of an earlier
+		// try, ours or the customer's. Only the present state can tell.
 		v.ops, v.askProvider = open, true
 		v.noteOnly()
 	default:

@@ -125,6 +125,12 @@ func (c *Client) enact(ctx context.Context, verdicts []verdict) (Observation, er
 			if err != nil {
 				return o, err
 			}
+			if v.askProvider && effect == EffectAgreed && c.rules(op).Lookup {
+				// If this fails, the worker finds the lookup due.
+				if op = c.lookup(ctx, []*Operation{op}, inTurn)[0].op; op.State.Settled() {
+					effect = EffectSettled
+				}
+			}
 			o.Operations = append(o.Operations, op)
 			if slices.Index(order[:], effect) > slices.Index(order[:], o.Effect) {
 				o.Effect = effect

@@ -299,6 +299,7 @@ func TestSecretsStaySecret(t *testing.T) {
 		failure = errStore
 		w.refused(idem.ErrUnknown, w.transfer("out-1", 90))
 		w.refused(idem.ErrNotExecuted, w.transfer("out-2", 90))
+		w.refused(idem.ErrUnknown, w.transfer("out-2", 90).with(func(a *action) { a.Key, a.SentSince = "K-2", epoch }))
 		key, failure = "sk_test_rotated", nil
 		w.stripe.SetAPIKeys(key)
 		w.expect(idem.Succeeded, w.transfer("out-1", 90))

@@ -175,6 +175,7 @@ func TestRecoveryFinishesAndNeverStarts(t *testing.T) {
 		w.expect(idem.Canceled, a)
 		_, err = w.Enqueue(w.ctx, a.Intent, a.request())
 		require.ErrorIs(t, err, idem.ErrCanceled)
+		w.refused(idem.ErrUnknown, a.with(func(a *action) { a.Key, a.SentSince = "K-1", epoch }))
 		w.expect(idem.Succeeded, w.transfer("out-2", 90).replacing("out-1"))
 		w.effects(1)
 	})

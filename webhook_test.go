@@ -122,6 +122,23 @@ func TestLateNewsOfAnEarlierTry(t *testing.T) {
 	})
 }
 
+func TestADeclineWithNoKeyIsCheckedAgainstThePresent(t *testing.T) {
+	w := newWorld(t, func(c *idem.Config) { c.AllowWithoutIntent = func(*http.Request) bool { return true } })
+	_, err := w.viaSDK(w.ctx, w.charge("", 60, "pm_usBankAccount_processing").with(func(a *action) {
+		a.header = http.Header{"Authorization": {"Bearer " + w.stripe.APIKey()}}
+	}))
+	require.NoError(t, err)
+	ref := w.stripe.Pending()[0]
+	require.NoError(t, w.stripe.Fail(ref))
+	w.expect(idem.Accepted, w.stripePost("pay-1", "/v1/payment_intents/"+ref+"/confirm", 60, "payment_method=pm_usBankAccount_processing"))
+	w.deliver()
+	w.is("pay-1", idem.Accepted)
+	require.NoError(t, w.stripe.Fail(ref))
+	w.deliver()
+	w.is("pay-1", idem.Failed)
+	w.effects(0)
+}
+
 func TestAnEventThatFitsTwoKindsIsAboutOne(t *testing.T) {
 	w := newWorld(t)
 	payment := "/payments/" + w.adyen.SeedPayment(money(30), "EUR")

@@ -31,6 +31,7 @@ type StripeConfig struct {
 func Stripe(cfg StripeConfig) idem.Provider {
 	profile := cfg.profile("stripe")
 	profile.Serves, profile.Form, profile.Terms.Retention = []string{"/v1"}, true, 24*time.Hour
+	profile.Terms.Patience = 21 * 24 * time.Hour // A SEPA debit can take 14 business days.
 	profile.Endpoints, profile.Guarded, profile.Other, profile.Errors = stripeEndpoints, stripeGuarded, stripeOther, stripeErrors
 	p := build(profile, cfg.check())
 	p.Profile.Events, p.fallback = p.stripeEvents, searchStripeEvents
