@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/idem/idem"
+	api "github.com/idem/idem/internal/consoleapi"
 	"github.com/idem/idem/internal/sheet"
 )
 
@@ -32,9 +33,6 @@ func exportRow(op *idem.Operation) []string {
 		text(op.Code), text(op.Actor), at(op.Created), at(op.WindowCloses), at(op.QuietAt),
 	}
 }
-
-// exportFailed is the last line of an export that broke off.
-const exportFailed = "EXPORT FAILED: this file is incomplete"
 
 // export streams the selection, oldest first.
 func (v *visit) export() error {
@@ -82,7 +80,7 @@ func (v *visit) export() error {
 // abort breaks the connection, so that the download fails. The line is for where
 // a middleware or a proxy hides that.
 func (v *visit) abort(out *csv.Writer) {
-	_ = out.Write([]string{exportFailed})
+	_ = out.Write([]string{api.ExportFailed})
 	out.Flush()
 	if v.r.Context().Value(http.ServerContextKey) != nil {
 		_ = http.NewResponseController(v.w).Flush()

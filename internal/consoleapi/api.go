@@ -15,6 +15,9 @@ import (
 // Header is on each of the console's responses, and tells them from a proxy's.
 const Header = "Idem-Console"
 
+// ExportFailed is the last line of an export that broke off.
+const ExportFailed = "EXPORT FAILED: this file is incomplete"
+
 // User is who the console takes the caller to be.
 type User struct {
 	Name     string `json:"name"`
