@@ -310,7 +310,7 @@ func (t storeTest) concurrentWritesKeepTheirOwnResults() {
 	if err := errors.Join(atOnce(callers, func(i int) error {
 		op, err := t.store.Get(t.Context(), record(i).ID)
 		if err == nil && (op.ID != record(i).ID || op.Revision != int64(2-i%2)) {
-			err = fmt.Errorf("Get of %q returned revision %d of %q", record(i).ID, op.Revision, op.ID)
+			err = fmt.Errorf("the Get of %q returned revision %d of %q", record(i).ID, op.Revision, op.ID)
 		}
 		return err
 	})...); err != nil {

@@ -12,7 +12,7 @@ import (
 	"github.com/idem/idem"
 )
 
-// patience bounds a wait for a connection, a lock or an answer. What is waited
+// patience bounds a wait for a connection or a lock. What is waited
 // for may be the caller's own transaction, and would then never come.
 const patience = 10 * time.Second
 
@@ -23,18 +23,19 @@ const (
 	unexplained  failure = iota // nothing is known, not even that nothing was written
 	disconnected                // as unexplained, but another connection may work
 	rejected                    // nothing was written, perhaps because of a single row
-	contended                   // nothing was written, because of another transaction
+	contended                   // nothing was written, because another transaction has a row
+	busy                        // nothing was written, because another transaction has the whole database
 	readOnly
 	unmigrated
 )
 
-var (
-	errAlone        = errors.New("the write must be made on its own")
-	errNoConnection = errors.New("no connection came free in time (does the caller's own transaction hold the last one?)")
-)
+var errNoConnection = errors.New("no connection came free in time (does the caller's own transaction hold the last one?)")
 
 func (s *Store) classify(err error) failure {
-	if errors.Is(err, driver.ErrBadConn) {
+	switch {
+	case err == nil:
+		return unexplained
+	case errors.Is(err, driver.ErrBadConn):
 		return disconnected
 	}
 	return s.dialect.classify(err)
@@ -50,7 +51,7 @@ func (s *Store) explain(err error) error {
 		return fmt.Errorf("sqlstore: the database is read-only: %w", err)
 	case unmigrated:
 		return fmt.Errorf("sqlstore: the database is not migrated: call Migrate to create %s: %w", s.table.quoted(""), err)
-	case contended:
+	case contended, busy:
 		return fmt.Errorf("sqlstore: another transaction is in the way (is it the caller's own?): %w", err)
 	}
 	return fmt.Errorf("sqlstore: %w", err)
@@ -65,7 +66,7 @@ func (s *Store) retry(ctx context.Context, try func() error) error {
 		if err == nil || time.Since(start) > patience {
 			return err
 		}
-		if f := s.classify(err); f != contended && f != disconnected {
+		if f := s.classify(err); f != contended && f != busy && f != disconnected {
 			return err
 		}
 		select {
@@ -78,32 +79,30 @@ func (s *Store) retry(ctx context.Context, try func() error) error {
 
 // connect takes a connection from the pool. Statements never run on the pool
 // itself, which would silently repeat one that may have been committed.
-func connect(ctx context.Context, db *sql.DB) (conn *sql.Conn, err error) {
-	limited, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	conn, err = db.Conn(limited)
-	return conn, starved(ctx, err)
+func connect(ctx context.Context, db *sql.DB) (*sql.Conn, error) {
+	return fromPool(ctx, db, db.Conn)
 }
 
-// withConn is for work that others queue behind, and so limits the whole of it.
-func withConn(ctx context.Context, db *sql.DB, use func(context.Context, *sql.Conn) error) error {
+// fromPool limits a wait for a full pool. Otherwise it spares the timer, which
+// wakes another thread.
+func fromPool[T any](ctx context.Context, db *sql.DB, take func(context.Context) (T, error)) (T, error) {
+	if stats := db.Stats(); stats.MaxOpenConnections == 0 || stats.InUse < stats.MaxOpenConnections {
+		return take(ctx)
+	}
 	limited, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	conn, err := db.Conn(limited)
-	if err != nil {
-		return starved(ctx, err)
+	taken, err := take(limited)
+	if err != nil && limited.Err() != nil && ctx.Err() == nil {
+		err = errNoConnection
 	}
-	defer conn.Close()
-	if err := use(limited, conn); err != nil {
+	return taken, err
+}
+
+func withConn(ctx context.Context, db *sql.DB, use func(*sql.Conn) error) error {
+	conn, err := connect(ctx, db)
+	if err != nil {
 		return err
 	}
-	// PostgreSQL reports success if it is canceled while it waits for a standby.
-	return limited.Err()
-}
-
-func starved(ctx context.Context, err error) error {
-	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
-		return fmt.Errorf("%w: %s", errNoConnection, err.Error())
-	}
-	return err
+	defer conn.Close()
+	return use(conn)
 }

@@ -4,15 +4,18 @@ import (
 	"context"
 	"runtime"
 	"sync"
+	"time"
 )
 
 const (
 	maxBatch      = 256
 	maxBatchBytes = 1 << 20
+	maxLoneTurn   = time.Second
+	maxBatchTime  = 2 * patience
 )
 
 // lane gathers the jobs that arrive while the database is busy, and runs them
-// together. No timer is involved: a batch is as large as the load makes it.
+// together. Nobody waits for company: a batch is as large as the load makes it.
 type lane[Job any] struct {
 	run func(context.Context, []Job) error
 	// width is how many batches may run at once. All but one must be full.
@@ -22,7 +25,12 @@ type lane[Job any] struct {
 	running int
 	waiting []*batch[Job]
 	crowded bool // the last batch had several jobs
+	lone    *loneTurn
 }
+
+// loneTurn is the time in which a caller who found the lane idle runs its own
+// job. Others wait only so long for it: its connection may be dead.
+type loneTurn struct{ overdue *time.Timer }
 
 type batch[Job any] struct {
 	jobs    []Job
@@ -42,10 +50,14 @@ func (l *lane[Job]) do(ctx context.Context, job Job, bytes int) error {
 	}
 	l.mu.Lock()
 	if l.running == 0 && !l.crowded {
-		l.running++
+		turn := new(loneTurn)
+		l.running, l.lone = 1, turn
 		l.mu.Unlock()
-		defer l.handOver()
+		defer l.handOver(turn)
 		return l.run(ctx, []Job{job})
+	}
+	if turn := l.lone; turn != nil && turn.overdue == nil {
+		turn.overdue = time.AfterFunc(maxLoneTurn, func() { l.handOver(turn) })
 	}
 	if n := len(l.waiting); n == 0 || l.waiting[n-1].full() {
 		l.waiting = append(l.waiting, &batch[Job]{done: make(chan struct{})})
@@ -69,9 +81,16 @@ func (l *lane[Job]) do(ctx context.Context, job Job, bytes int) error {
 }
 
 // handOver ends a lone caller's turn, without making it serve those who came meanwhile.
-func (l *lane[Job]) handOver() {
+func (l *lane[Job]) handOver(turn *loneTurn) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if l.lone != turn {
+		return
+	}
+	l.lone = nil
+	if turn.overdue != nil {
+		turn.overdue.Stop()
+	}
 	if len(l.waiting) > 0 {
 		go l.drain()
 	} else {
@@ -94,7 +113,9 @@ func (l *lane[Job]) drain() {
 		}
 		if len(wanted) > 0 {
 			// No caller's context may end the work of the others.
-			b.err = l.run(context.Background(), wanted)
+			ctx, cancel := context.WithTimeout(context.Background(), maxBatchTime)
+			b.err = l.run(ctx, wanted)
+			cancel()
 		}
 		close(b.done)
 	}

@@ -1,6 +1,7 @@
 package sqlstore
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -9,8 +10,6 @@ import (
 	"strconv"
 	"strings"
 	"sync"
-
-	"github.com/idem/idem"
 )
 
 type postgres struct {
@@ -69,12 +68,12 @@ func newPostgres(db *sql.DB, t table) *postgres {
 	return p
 }
 
-// unnest turns the parameters of batchArgs into rows.
+// unnest turns the parameters of batchArgs into rows. In a select list, unlike
+// in FROM, the arrays are not copied to a temporary store first.
 func unnest(create bool) string {
 	c := written(create)
-	arrays := join(c, func(c column, n int) string { return fmt.Sprintf("$%d::%s[]", n, postgresTypes[c.kind]) })
-	return fmt.Sprintf("%[1]s, substr($%[3]d::bytea, start, size) FROM unnest(%[2]s, $%[4]d::int[], $%[5]d::int[]) AS batch (%[1]s, start, size)",
-		names(c), arrays, len(c)+1, len(c)+2, len(c)+3)
+	arrays := join(c, func(c column, n int) string { return fmt.Sprintf("unnest($%d::%s[])", n, postgresTypes[c.kind]) })
+	return fmt.Sprintf("%s, substr($%d::bytea, unnest($%d::int[]), unnest($%d::int[]))", arrays, len(c)+1, len(c)+2, len(c)+3)
 }
 
 var buffers = sync.Pool{New: func() any { return new([]byte) }}
@@ -128,7 +127,7 @@ func appendElement(buf []byte, s string) []byte {
 
 // commit is given only creates, or only updates.
 func (p *postgres) commit(ctx context.Context, writes []*write) error {
-	return withConn(ctx, p.db, func(ctx context.Context, conn *sql.Conn) error {
+	err := withConn(ctx, p.db, func(conn *sql.Conn) error {
 		if len(writes) > 1 {
 			return p.commitBatch(ctx, sqlSession{conn}, writes)
 		}
@@ -140,6 +139,8 @@ func (p *postgres) commit(ctx context.Context, writes []*write) error {
 		w.result = outcome(rows)
 		return err
 	})
+	// A commit that is canceled while it waits for a standby reports success.
+	return cmp.Or(err, ctx.Err())
 }
 
 func (p *postgres) commitBatch(ctx context.Context, conn session, writes []*write) error {
@@ -147,9 +148,9 @@ func (p *postgres) commitBatch(ctx context.Context, conn session, writes []*writ
 	slices.SortStableFunc(writes, func(a, b *write) int { return strings.Compare(a.id(), b.id()) })
 	distinct := make([]*write, 0, len(writes))
 	for i, w := range writes {
-		w.result = errAlone
+		w.result = deferred // One statement cannot write a row twice.
 		if i == 0 || w.id() != writes[i-1].id() {
-			w.result, distinct = idem.ErrConflict, append(distinct, w)
+			w.result, distinct = conflicted, append(distinct, w)
 		}
 	}
 	buf := buffers.Get().(*[]byte)
@@ -160,7 +161,7 @@ func (p *postgres) commitBatch(ctx context.Context, conn session, writes []*writ
 		if !found {
 			return fmt.Errorf("the database altered the ID %q", id)
 		}
-		distinct[i].result = nil
+		distinct[i].result = applied
 		return nil
 	})
 }
@@ -196,7 +197,7 @@ func (p *postgres) writeIn(ctx context.Context, tx session, w *write) error {
 	if err != nil {
 		return err
 	}
-	return outcome(rows)
+	return outcome(rows).err()
 }
 
 func (p *postgres) schema() []string {
@@ -208,7 +209,7 @@ func (p *postgres) schema() []string {
 		return postgresTypes[kind]
 	}),
 		// Ciphertext does not compress, and a record stays in its row if it can.
-		name+" ALTER COLUMN record SET STORAGE EXTERNAL",
+		name+" ALTER COLUMN record SET STORAGE EXTERNAL, ALTER COLUMN record SET STATISTICS 0",
 		name+" SET (toast_tuple_target = 8160)",
 		// Statistics of a tiny table would yield plans that scan it. Later, the
 		// work that is done must leave the indexes of what is due at a rate
@@ -280,7 +281,7 @@ func (p *postgres) classify(err error) failure {
 		return readOnly
 	case "42P01", "3F000": // no such table, or schema
 		return unmigrated
-	case "57014": // A lock timeout that fires as the lock is granted is reported as a cancellation.
+	case "57014": // canceled, as by a statement timeout that a smaller statement may meet
 		return rejected
 	}
 	switch state[:min(2, len(state))] {

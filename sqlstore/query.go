@@ -90,7 +90,10 @@ func selectMatches(s syntax, q *idem.Query) (string, []any) {
 	// if it believes that few rows match, as it does of a table that is new.
 	page := fmt.Sprintf(" ORDER BY %[1]s%[2]s, id%[2]s LIMIT (SELECT %[3]s)", at, direction, b.add(limit, integer))
 	sources, union := b.sources(q)
-	where := " WHERE " + strings.Join(slices.Concat([]string{"TRUE"}, b.filters(q), b.bounds(q, at)), " AND ")
+	// The CASE hides the filters from the planner, which takes each for rare and
+	// would rather scan the table than expect a page to fill.
+	filters := "CASE WHEN " + strings.Join(append(b.filters(q), "TRUE"), " AND ") + " THEN TRUE END"
+	where := " WHERE " + strings.Join(append(b.bounds(q, at), filters), " AND ")
 	pages := make([]string, len(sources))
 	for i, source := range sources {
 		condition := where
@@ -117,7 +120,7 @@ func (b *builder) sources(q *idem.Query) (sources []source, union string) {
 		}
 		return sources, " UNION "
 	case q.Subject != "":
-		return []source{{from: b.through(bySubject)}}, ""
+		return []source{{b.through(bySubject), "subject = " + b.text(q.Subject)}}, ""
 	case q.Search != "":
 		name := b.text(q.Search)
 		for _, x := range searched {

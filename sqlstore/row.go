@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 	"unicode/utf8"
 
@@ -39,7 +40,12 @@ var columns = [...]column{
 	{"next_at", timestamp, false, func(op *idem.Operation) string { return optionalTime(op.NextAt) }},
 	{"tell_at", timestamp, false, func(op *idem.Operation) string { return optionalTime(op.TellAt) }},
 	{"unfinished", boolean, true, func(op *idem.Operation) string { return flag(op.Unfinished()) }},
-	{"holds_subject", boolean, true, func(op *idem.Operation) string { return flag(op.HoldsSubject) }},
+	{"holds_subject", boolean, false, func(op *idem.Operation) string {
+		if !op.HoldsSubject { // NULLs never clash in a unique index
+			return ""
+		}
+		return flag(true)
+	}},
 	{"has_bodies", boolean, true, func(op *idem.Operation) string { return flag(len(op.SealedRequest)+len(op.SealedResponse) > 0) }},
 	{"state", text, false, func(op *idem.Operation) string { return string(op.State) }},
 	{"review", text, false, func(op *idem.Operation) string { return string(op.Review) }},
@@ -68,19 +74,21 @@ type write struct {
 	create, holdsSubject bool
 	values               []string // in the order of columns
 	record               []byte
-	// result is nil, idem.ErrConflict or errAlone, once its batch is committed.
-	result error
+	result               result // once its batch is committed
 }
 
+var spareWrites = sync.Pool{New: func() any { return new(write) }}
+
 func newWrite(op *idem.Operation, create bool) (w *write, err error) {
-	w = &write{create: create, holdsSubject: op.HoldsSubject, values: make([]string, len(written(create)))}
+	w = spareWrites.Get().(*write)
+	*w = write{create: create, holdsSubject: op.HoldsSubject, values: w.values[:0], record: w.record[:0]}
 	for i, c := range written(create) {
-		w.values[i] = c.value(op)
+		w.values = append(w.values, c.value(op))
 		if c.kind == text && !storable(w.values[i]) {
 			return nil, fmt.Errorf("the %s of %q has a NUL byte or is not valid UTF-8", c.name, op.ID)
 		}
 	}
-	w.record, err = op.MarshalBinary()
+	w.record, err = op.AppendBinary(w.record)
 	return w, err
 }
 
@@ -104,9 +112,24 @@ func (w *write) args() []any {
 	return append(args, w.record)
 }
 
+type result int
+
+const (
+	conflicted result = iota
+	applied
+	deferred // left out of its batch, to be made alone
+)
+
 // outcome is the result of a write that changed so many rows.
-func outcome(rows int64) error {
+func outcome(rows int64) result {
 	if rows == 0 {
+		return conflicted
+	}
+	return applied
+}
+
+func (r result) err() error {
+	if r != applied {
 		return idem.ErrConflict
 	}
 	return nil

@@ -69,14 +69,14 @@ type index struct {
 }
 
 var (
-	byKey     = index{"_key", "idempotency_key", "", true}
-	byHolder  = index{"_holder", "subject", "holds_subject", true}
-	bySubject = index{"_subject", "subject", "subject IS NOT NULL", false}
-	byMark    = index{"_mark", "mark", "mark IS NOT NULL", false}
-	byRef     = index{"_ref", "provider_ref", "provider_ref IS NOT NULL", false}
-	byTarget  = index{"_target", "target, created_at", "target IS NOT NULL", false}
-	byWork    = index{"_work", "next_at, id", "next_at IS NOT NULL", false}
-	byNews    = index{"_news", "tell_at, id", "tell_at IS NOT NULL", false}
+	byKey    = index{"_key", "idempotency_key", "", true}
+	byMark   = index{"_mark", "mark", "mark IS NOT NULL", false}
+	byRef    = index{"_ref", "provider_ref", "provider_ref IS NOT NULL", false}
+	byTarget = index{"_target", "target, created_at, id", "target IS NOT NULL", false}
+	byWork   = index{"_work", "next_at, id", "next_at IS NOT NULL", false}
+	byNews   = index{"_news", "tell_at, id", "tell_at IS NOT NULL", false}
+	// It finds all of a Subject's operations, and admits one holder.
+	bySubject = index{"_subject", "subject, holds_subject", "subject IS NOT NULL", true}
 	// One half lists what is unfinished, and the two merged list everything.
 	byAge = index{"_age", "unfinished, created_at, id", "", false}
 )
@@ -96,7 +96,7 @@ func (t table) create(declare func(sqlType) string) []string {
 		definition.WriteString(",\n")
 	}
 	statements := []string{fmt.Sprintf("CREATE TABLE %s (\n%s\tPRIMARY KEY (id)\n)", t.quoted(""), &definition)}
-	for _, x := range []index{byKey, byHolder, bySubject, byMark, byRef, byTarget, byWork, byNews, byAge} {
+	for _, x := range []index{byKey, bySubject, byMark, byRef, byTarget, byWork, byNews, byAge} {
 		kind, where := "INDEX", ""
 		if x.unique {
 			kind = "UNIQUE INDEX"
@@ -145,24 +145,16 @@ func (s *Store) Migrate(ctx context.Context) error {
 		return s.explain(err)
 	}
 	return s.explain(s.retry(ctx, func() error {
-		conn, err := connect(ctx, s.db)
-		if err != nil {
-			return err
-		}
-		defer conn.Close()
-		tx, err := s.dialect.begin(ctx, conn)
-		if err != nil {
-			return err
-		}
-		defer rollback(tx)
-		if err := s.migrate(ctx, tx); err != nil {
-			return err
-		}
-		return tx.Commit()
+		return withConn(ctx, s.db, func(conn *sql.Conn) error { return s.migrate(ctx, conn) })
 	}))
 }
 
-func (s *Store) migrate(ctx context.Context, tx *sql.Tx) error {
+func (s *Store) migrate(ctx context.Context, conn *sql.Conn) error {
+	tx, err := s.dialect.begin(ctx, conn)
+	if err != nil {
+		return err
+	}
+	defer rollback(tx)
 	if err := s.dialect.lockSchema(ctx, tx); err != nil {
 		return err
 	}
@@ -178,17 +170,17 @@ func (s *Store) migrate(ctx context.Context, tx *sql.Tx) error {
 			return err
 		}
 	}
-	return nil
+	return tx.Commit()
 }
 
 func (s *Store) migrated(ctx context.Context) (done bool, err error) {
 	err = s.retry(ctx, func() error {
-		return withConn(ctx, s.db, func(ctx context.Context, conn *sql.Conn) error {
+		return withConn(ctx, s.db, func(conn *sql.Conn) error {
 			done, err = s.readFormat(ctx, sqlSession{conn})
 			return err
 		})
 	})
-	if err != nil && s.classify(err) == unmigrated {
+	if s.classify(err) == unmigrated {
 		return false, nil
 	}
 	return done, err

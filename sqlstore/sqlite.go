@@ -53,24 +53,24 @@ func (s *sqlite) prepared(ctx context.Context) (create, update *sql.Stmt, err er
 	if create != nil {
 		return create, update, nil
 	}
-	limited, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	if create, err = s.db.PrepareContext(limited, s.one.create); err == nil {
-		if update, err = s.db.PrepareContext(limited, s.one.update); err != nil {
-			create.Close()
-		}
+	if create, err = s.prepare(ctx, s.one.create); err != nil {
+		return nil, nil, err
 	}
-	if err != nil {
-		return nil, nil, starved(ctx, err)
-	}
-	// The pool would keep them for as long as it is open.
-	for _, statement := range []*sql.Stmt{create, update} {
-		runtime.AddCleanup(s, func(statement *sql.Stmt) { statement.Close() }, statement)
+	if update, err = s.prepare(ctx, s.one.update); err != nil {
+		return nil, nil, err
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.create, s.update = create, update
 	return create, update, nil
+}
+
+func (s *sqlite) prepare(ctx context.Context, query string) (*sql.Stmt, error) {
+	statement, err := fromPool(ctx, s.db, func(ctx context.Context) (*sql.Stmt, error) { return s.db.PrepareContext(ctx, query) })
+	if err == nil { // The pool would keep it for as long as it is open.
+		runtime.AddCleanup(s, func(statement *sql.Stmt) { statement.Close() }, statement)
+	}
+	return statement, err
 }
 
 func (s *sqlite) commit(ctx context.Context, writes []*write) error {
@@ -84,8 +84,10 @@ func (s *sqlite) commit(ctx context.Context, writes []*write) error {
 		return err
 	}
 	defer conn.Close()
-	// A driver watches a context with a goroutine, which only the writes are worth.
-	tx, err := s.begin(context.WithoutCancel(ctx), conn)
+	// A driver watches a context with a goroutine. That is worth it only for the
+	// first write, which may have to wait for the lock.
+	unwatched := context.WithoutCancel(ctx)
+	tx, err := s.begin(unwatched, conn)
 	if err != nil {
 		return err
 	}
@@ -103,7 +105,7 @@ func (s *sqlite) commit(ctx context.Context, writes []*write) error {
 		if err != nil {
 			return rowError{err}
 		}
-		w.result = outcome(rows)
+		w.result, ctx = outcome(rows), unwatched
 	}
 	return tx.Commit()
 }
@@ -197,7 +199,7 @@ func (s *sqlite) writeIn(ctx context.Context, tx session, w *write) error {
 	if err != nil {
 		return err
 	}
-	return outcome(rows)
+	return outcome(rows).err()
 }
 
 func (s *sqlite) schema() []string {
@@ -233,7 +235,7 @@ func (s *sqlite) lookup(x index, set int) string {
 func (s *sqlite) classify(err error) failure {
 	switch message := err.Error(); {
 	case strings.Contains(message, "database is locked"), strings.Contains(message, "table is locked"):
-		return contended
+		return busy
 	case strings.Contains(message, "readonly database"):
 		return readOnly
 	case strings.Contains(message, "no such table"):

@@ -51,7 +51,7 @@ type dialect interface {
 	classify(err error) failure
 }
 
-// NewPostgres returns a store on PostgreSQL 13 or later. It changes nothing
+// NewPostgres returns a store on PostgreSQL. It changes nothing
 // there: call [Store.Migrate], or apply [PostgresMigration], before you use it.
 func NewPostgres(ctx context.Context, db *sql.DB, options ...Option) (*Store, error) {
 	t, err := newTable(options)
@@ -79,9 +79,7 @@ func open(ctx context.Context, s *Store) (*Store, error) {
 	}
 	s.creates.run, s.updates.run = s.dialect.commit, s.dialect.commit
 	s.gets = &lane[*get]{width: 4, run: func(ctx context.Context, gets []*get) error {
-		return withConn(ctx, s.db, func(ctx context.Context, conn *sql.Conn) error {
-			return s.fetch(ctx, sqlSession{conn}, gets)
-		})
+		return withConn(ctx, s.db, func(conn *sql.Conn) error { return s.fetch(ctx, sqlSession{conn}, gets) })
 	}}
 	s.listings, s.stragglers = make(turns, 4), make(turns, 4)
 	if _, err := s.migrated(ctx); err != nil {
@@ -100,43 +98,38 @@ func (s *Store) Update(ctx context.Context, op *idem.Operation) error {
 	return s.explain(s.write(ctx, s.updates, op, false))
 }
 
-// write tries a shared commit first. If that fails for what may be a
-// neighbour's fault, or a lock, it goes on alone and holds up nobody.
+// write shares a commit if it can. Once that has failed for what may be a
+// neighbour's fault, or a locked row, it goes on alone and holds up nobody.
 func (s *Store) write(ctx context.Context, l *lane[*write], op *idem.Operation, create bool) error {
 	w, err := newWrite(op, create)
 	if err != nil {
 		return err
 	}
-	if err = l.do(ctx, w, len(w.record)); err == nil {
-		err = w.result
-	}
-	if err == nil || errors.Is(err, idem.ErrConflict) {
-		return err
-	}
-	if ctx.Err() != nil {
-		return ctx.Err()
-	}
+	var alone bool
 	var doubt error
-	switch f := s.classify(err); {
-	case f == disconnected:
-		doubt = err
-	case f != rejected && f != contended && !errors.Is(err, errAlone):
+	err = s.retry(ctx, func() (err error) {
+		if !alone {
+			err = l.do(ctx, w, len(w.record))
+			f := s.classify(err)
+			alone = f == rejected || f == contended || (err == nil && w.result == deferred)
+		}
+		if alone {
+			err = s.stragglers.take(ctx, func() error { return s.dialect.commit(ctx, []*write{w}) })
+		}
+		if s.classify(err) == disconnected {
+			doubt = err
+		}
+		return err
+	})
+	if err != nil {
 		return err
 	}
-	return s.retry(ctx, func() error {
-		err := s.stragglers.take(ctx, func() error { return s.dialect.commit(ctx, []*write{w}) })
-		switch {
-		case err != nil:
-			if s.classify(err) == disconnected {
-				doubt = err
-			}
-			return err
-		case w.result != nil && doubt != nil:
-			// The write in the way may be this very one, so it is no conflict.
-			return fmt.Errorf("the connection broke, and the write may have been committed: %s", doubt.Error())
-		}
-		return w.result
-	})
+	defer spareWrites.Put(w) // Only now is it certain that no batch has it.
+	if w.result != applied && doubt != nil {
+		// The write in the way may be this very one, so it is no conflict.
+		return fmt.Errorf("the connection broke, and the write may have been committed: %w", doubt)
+	}
+	return w.result.err()
 }
 
 // get is a request for one record, which stays nil if there is none.
@@ -180,13 +173,10 @@ func (s *Store) fetch(ctx context.Context, from session, gets []*get) error {
 func (s *Store) List(ctx context.Context, q idem.Query) (ops []*idem.Operation, err error) {
 	err = s.retry(ctx, func() error {
 		return s.listings.take(ctx, func() error {
-			conn, err := connect(ctx, s.db)
-			if err != nil {
+			return withConn(ctx, s.db, func(conn *sql.Conn) error {
+				ops, err = s.list(ctx, sqlSession{conn}, &q)
 				return err
-			}
-			defer conn.Close()
-			ops, err = s.list(ctx, sqlSession{conn}, &q)
-			return err
+			})
 		})
 	})
 	return ops, s.explain(err)

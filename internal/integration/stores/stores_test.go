@@ -4,7 +4,9 @@ package stores
 import (
 	"database/sql"
 	"fmt"
+	"net/url"
 	"path/filepath"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -50,7 +52,7 @@ func (d driver) fresh(t testing.TB) database {
 	if d.isPostgres() {
 		return database{d, pgtest.URL(t)}
 	}
-	return database{d, "file:" + filepath.Join(t.TempDir(), "idem.db") + "?"}
+	return database{d, "file:" + filepath.Join(t.TempDir(), "idem.db")}
 }
 
 func each(t *testing.T, drivers []driver, test func(*testing.T, database)) {
@@ -62,6 +64,9 @@ func each(t *testing.T, drivers []driver, test func(*testing.T, database)) {
 
 // with adds to the connection string.
 func (d database) with(parameters string) database {
+	if !strings.Contains(d.address, "?") {
+		return database{d.driver, d.address + "?" + parameters}
+	}
 	return database{d.driver, d.address + "&" + parameters}
 }
 
@@ -133,16 +138,39 @@ func settled(op *idem.Operation) *idem.Operation {
 	return op
 }
 
-func TestConformance(t *testing.T) {
+func TestConformance(t *testing.T) { each(t, allDrivers(), conform) }
+
+// A pooler such as PgBouncer has users turn off prepared statements.
+func TestConformanceWithoutPreparedStatements(t *testing.T) {
 	t.Parallel()
-	for _, d := range allDrivers() {
-		t.Run(string(d), func(t *testing.T) {
-			db, tables := d.fresh(t), 0
-			idemtest.TestStore(t, func(t *testing.T) idem.Store {
-				tables++
-				store, _ := db.open(t, sqlstore.WithTable(fmt.Sprint("operations_", tables)))
-				return store
-			})
-		})
+	for setting, d := range map[string]driver{
+		"default_query_exec_mode=exec":            pgxStdlib,
+		"default_query_exec_mode=simple_protocol": pgxStdlib,
+		"binary_parameters=yes":                   libPQ,
+	} {
+		t.Run(setting, func(t *testing.T) { conform(t, d.fresh(t).with(setting)) })
 	}
+}
+
+func TestConformanceUnderALinguisticCollation(t *testing.T) {
+	t.Parallel()
+	admin := pgxStdlib.fresh(t)
+	address, err := url.Parse(admin.address)
+	require.NoError(t, err)
+	address.Path += "_icu"
+	pool, name := admin.pool(t), address.Path[1:]
+	execute(t, pool, "CREATE DATABASE "+name+" TEMPLATE template0 LOCALE_PROVIDER icu ICU_LOCALE 'en'")
+	t.Cleanup(func() { execute(t, pool, "DROP DATABASE "+name+" WITH (FORCE)") })
+	d := database{pgxStdlib, address.String()}
+	require.True(t, value[bool](t, d.pool(t), "SELECT 'a' < 'B'"))
+	conform(t, d)
+}
+
+func conform(t *testing.T, d database) {
+	tables := 0
+	idemtest.TestStore(t, func(t *testing.T) idem.Store {
+		tables++
+		store, _ := d.open(t, sqlstore.WithTable(fmt.Sprint("operations_", tables)))
+		return store
+	})
 }
