@@ -18,10 +18,15 @@ import (
 // Store keeps operations in memory. It is safe for concurrent use.
 type Store struct {
 	mu      sync.RWMutex
-	rows    []row
+	pages   []*[pageRows]row // not one slice, which would be copied as it grows
+	count   int
 	index   index
 	scratch []byte
 }
+
+const pageRows = 128
+
+func (s *Store) row(n int) *row { return &s.pages[n/pageRows][n%pageRows] }
 
 // row has a single pointer, so that a million cost the garbage collector little.
 type row struct {
@@ -37,7 +42,7 @@ type places [5]place
 // New returns an empty store.
 func New() *Store {
 	s := new(Store)
-	s.index = newIndex(func(n int) []byte { return s.rows[n].data[:s.rows[n].idLen] })
+	s.index = newIndex(func(n int) []byte { return s.row(n).data[:s.row(n).idLen] })
 	return s
 }
 
@@ -56,8 +61,11 @@ func (s *Store) Create(ctx context.Context, op *idem.Operation) error {
 	if err != nil {
 		return err
 	}
-	s.rows = append(s.rows, r)
-	n, created := len(s.rows)-1, op.Created.UnixMicro()
+	n, created := s.count, op.Created.UnixMicro()
+	if n%pageRows == 0 {
+		s.pages = append(s.pages, new([pageRows]row))
+	}
+	*s.row(n), s.count = r, n+1
 	mark := op.Mark
 	if mark == op.Key {
 		mark = ""
@@ -79,15 +87,15 @@ func (s *Store) Update(ctx context.Context, op *idem.Operation) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	n, exists := s.find(op.ID)
-	if !exists || s.rows[n].revision != op.Revision-1 || s.subjectTaken(op) {
+	if !exists || s.row(n).revision != op.Revision-1 || s.subjectTaken(op) {
 		return idem.ErrConflict
 	}
 	r, err := s.encode(op)
 	if err != nil {
 		return err
 	}
-	s.move(n, s.rows[n].places, r.places)
-	s.rows[n] = r
+	s.move(n, s.row(n).places, r.places)
+	*s.row(n) = r
 	return nil
 }
 
@@ -248,7 +256,7 @@ func (s *Store) encode(op *idem.Operation) (r row, err error) {
 
 func (s *Store) decode(n int) (*idem.Operation, error) {
 	op := new(idem.Operation)
-	if err := op.UnmarshalBinary(s.rows[n].data[s.rows[n].idLen:]); err != nil {
+	if err := op.UnmarshalBinary(s.row(n).data[s.row(n).idLen:]); err != nil {
 		return nil, err
 	}
 	return op, nil
