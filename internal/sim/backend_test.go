@@ -48,10 +48,14 @@ func (w *world) openBackends() {
 	}
 }
 
+// liveKey opens a second scope at Stripe, which knows none of the first one's keys.
+const liveKey = "sk_live_sim"
+
 func (w *world) stripe() *backend {
 	s := idemtest.NewStripe(idemtest.StripeConfig{Now: w.now})
+	s.SetAPIKeys(s.APIKey(), liveKey)
 	p := providers.Stripe(providers.StripeConfig{
-		Account: s.Account(), APIKeyFunc: credential(s.Simulator), BaseURL: s.URL(), WebhookSecrets: []string{s.WebhookSecret()},
+		Account: s.Account(), APIKeyFunc: credential(s.APIKey(), liveKey), BaseURL: s.URL(), WebhookSecrets: []string{s.WebhookSecret()},
 	})
 	return &backend{
 		api: "stripe", sim: s.Simulator, terms: idem.Terms{Retention: day, Lookup: true},
@@ -69,7 +73,7 @@ func (w *world) adyen() *backend {
 		api: "adyen", sim: a.Simulator, terms: idem.Terms{Retention: 7 * day}, url: url,
 		provider: func(region string) idem.Provider {
 			return providers.Adyen(providers.AdyenConfig{
-				Company: a.Company(), APIKeyFunc: credential(a.Simulator), BaseURL: url(region), WebhookSecrets: []string{a.WebhookSecret()},
+				Company: a.Company(), APIKeyFunc: credential(a.APIKey(), a.APIKey()), BaseURL: url(region), WebhookSecrets: []string{a.WebhookSecret()},
 			})
 		},
 		products: adyenProducts, setLag: func(time.Duration) {}, hasEvents: true,
@@ -98,7 +102,7 @@ func (w *world) bank(api string, terms idem.Terms) *backend {
 	}
 	profile := providers.Profile{
 		API: api, BaseURL: "https://" + api + ".invalid", Account: s.Account(), Terms: terms, Form: true,
-		Auth:      providers.Auth{Header: "Authorization", Prefix: "Bearer ", APIKeyFunc: credential(s.Simulator)},
+		Auth:      providers.Auth{Header: "Authorization", Prefix: "Bearer ", APIKeyFunc: credential(s.APIKey(), s.APIKey())},
 		Units:     func(string) (int32, bool) { return 2, true },
 		Endpoints: []providers.Endpoint{endpoint},
 		Errors: providers.Errors{Is: providers.Fields{"error.type": "*"}, Rules: []providers.Rule{

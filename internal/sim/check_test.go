@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/idem/idem"
 )
@@ -168,8 +169,10 @@ func (w *world) checkSend(t *task, f *flight) {
 	switch {
 	case !recorded:
 		w.breach(recordFirst, "%s sends %s with no attempt in the store", t.name, a.id)
-	case f.req.URL.Host != a.record.Scope.Host:
-		w.breach(underContract, "%s was recorded for %s, and is sent to %s", a.id, a.record.Scope.Host, f.req.URL.Host)
+	case f.req.URL.Host != a.record.Scope.Host || !strings.HasPrefix(f.req.URL.String(), a.url(t.pod.region)):
+		w.breach(underContract, "%s was recorded for %s, and a pod for %s sends it to %s", a.id, a.record.Scope.Host, a.url(t.pod.region), f.req.URL.Host)
+	case strings.HasSuffix(f.req.Header.Get("Authorization"), liveKey) != (a.record.Scope.Mode == "live"):
+		w.breach(underContract, "%s was recorded in %s mode, and is sent in the other", a.id, a.record.Scope.Mode)
 	case resend && a.terms.Retention == 0:
 		w.breach(underContract, "%s is in doubt, and is resent with no key", a.id)
 	case resend && !a.connected.IsZero() && f.by.Sub(a.connected) >= a.terms.Retention:

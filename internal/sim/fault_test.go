@@ -44,6 +44,7 @@ const (
 	suspension    fault = "machines suspended"
 	hangUp        fault = "context ended"
 	regionChanged fault = "region changed"
+	modeChanged   fault = "credential of another mode"
 	secretRotated fault = "secret rotated"
 	listingLags   fault = "listing lags"
 	rolledForward fault = "stored 500 rolled forward"
@@ -67,22 +68,24 @@ var chances = []struct {
 	{eventDropped, 0.25}, {eventTwice, 0.15}, {eventLate, 0.2}, {skewed, 1},
 }
 
-// disturbances are the faults that strike between steps. cause reports whether
-// there was anything to strike.
+// disturbances are the faults that strike between steps, each in a share of the
+// runs. cause reports whether there was anything to strike.
 var disturbances = []struct {
 	fault
+	share float64
 	cause func(*world) bool
 }{
-	{jump, func(w *world) bool { w.advance(day + w.upTo(pick(w, time.Hour, 2*day, 14*day))); return true }},
-	{suspension, (*world).suspend},
-	{hangUp, (*world).hangUp},
-	{noCredential, (*world).toggleCredential},
-	{regionChanged, (*world).changeRegion},
-	{secretRotated, (*world).rotateSecret},
-	{listingLags, (*world).lagListing},
-	{rolledForward, (*world).rollForward},
-	{returned, (*world).returnSuccess},
-	{revived, (*world).reviveRefusal},
+	{jump, 0.6, func(w *world) bool { w.advance(day + w.upTo(pick(w, time.Hour, 2*day, 14*day))); return true }},
+	{suspension, 0.4, (*world).suspend},
+	{hangUp, 0.5, (*world).hangUp},
+	{noCredential, 0.2, (*world).toggleCredential},
+	{regionChanged, 0.3, (*world).changeRegion},
+	{modeChanged, 0.2, (*world).changeMode},
+	{secretRotated, 0.3, (*world).rotateSecret},
+	{listingLags, 0.5, (*world).lagListing},
+	{rolledForward, 1, (*world).rollForward},
+	{returned, 0.7, (*world).returnSuccess},
+	{revived, 0.7, (*world).reviveRefusal},
 }
 
 func (w *world) chooseFaults() {
@@ -93,7 +96,7 @@ func (w *world) chooseFaults() {
 		}
 	}
 	for _, d := range disturbances {
-		if w.chance(0.6) {
+		if w.chance(d.share) {
 			w.rates[d.fault] = 1
 		}
 	}
@@ -132,10 +135,17 @@ func (w *world) toggleCredential() bool {
 	return p.lockedOut.Load()
 }
 
-// changeRegion and rotateSecret deploy to one pod, so that for a while the pods disagree.
+// changeRegion, changeMode and rotateSecret deploy to one pod, so that for a while the pods disagree.
 func (w *world) changeRegion() bool {
 	w.region = map[string]string{"": "us", "us": ""}[w.region]
 	w.log("! %s to %q", regionChanged, w.region)
+	w.restart(pick(w, w.pods...))
+	return true
+}
+
+func (w *world) changeMode() bool {
+	w.live = !w.live
+	w.log("! %s: live %v", modeChanged, w.live)
 	w.restart(pick(w, w.pods...))
 	return true
 }

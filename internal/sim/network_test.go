@@ -158,6 +158,9 @@ func (w *world) arrive(f *flight) {
 	resp := f.exchange(f.req, f.body) //nolint:bodyclose // The pod's client closes it.
 	w.log("%s gets %s: %s", f.api, f.id, status(resp))
 	w.audit(f.action)
+	if resp != nil && resp.StatusCode >= http.StatusTooManyRequests && w.chance(0.3) {
+		resp.Header.Set("Retry-After", pick(w, "2", "900"))
+	}
 	switch {
 	case !f.answerAt.IsZero(): // The connection is gone already.
 	case resp == nil || w.strikes(answerLost):

@@ -161,8 +161,8 @@ func (w *world) newAction(o *order) *action {
 	o.actions, w.actions = append(o.actions, a), append(w.actions, a)
 	w.log("%s is for %s, by %s, replaces %q, key %q", a.id, o.name, stripeMethods[a.method], a.replaces, a.ownKey)
 
-	// Older code knows nothing of subjects and replacements.
-	if a.ownKey != "" && a.api == "stripe" && a.subject == "" && a.replaces == "" {
+	// Older code knows nothing of subjects and replacements, and has one scope.
+	if a.ownKey != "" && a.api == "stripe" && a.subject == "" && a.replaces == "" && w.rates[modeChanged] == 0 {
 		a.sentSince = w.now().Add(-w.skew/2 - w.upTo(pick(w, time.Minute, day)))
 		if w.chance(0.7) {
 			cents := pick[int64](w, price, otherPrice)

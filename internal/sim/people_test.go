@@ -30,7 +30,11 @@ func (w *world) call() {
 	start := func(verb string, call func(context.Context) error) {
 		w.start(p, caller, fmt.Sprint(verb, " ", a.id, " ", cents), call, func(err error) { w.checkAnswer(told, err) })
 	}
-	switch n := w.rng.IntN(100); {
+	n := w.rng.IntN(100)
+	if a.record == nil && w.chance(0.8) { // Calls by ID alone seldom come first.
+		n = w.rng.IntN(77)
+	}
+	switch {
 	case n < 50:
 		start("Do", func(ctx context.Context) error {
 			_, err := p.client.Do(ctx, a.intent(cents), a.request(ctx, p, cents))

@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/idem/idem"
-	"github.com/idem/idem/idemtest"
 	"github.com/idem/idem/providers"
 )
 
@@ -26,6 +25,7 @@ type pod struct {
 	client       *idem.Client
 	skew         time.Duration
 	region       string
+	live         bool
 	stalledUntil time.Time
 	// The pod's own goroutines read these. lockedOut keeps it from its credentials.
 	dead, lockedOut atomic.Bool
@@ -40,7 +40,7 @@ func (w *world) addSecret() {
 }
 
 func (w *world) newPod() *pod {
-	p := &pod{w: w, name: w.name("pod"), region: w.region, skew: pick(w, -w.skew/2, w.skew/2, w.upTo(w.skew)-w.skew/2)}
+	p := &pod{w: w, name: w.name("pod"), region: w.region, live: w.live, skew: pick(w, -w.skew/2, w.skew/2, w.upTo(w.skew)-w.skew/2)}
 	current := len(w.secrets) - 1
 	cfg := idem.Config{
 		Store: p, HTTP: &http.Client{Transport: p}, Now: p.now, Logger: slog.New(slog.DiscardHandler),
@@ -81,13 +81,16 @@ func (p *pod) ask(label string, f fault, work func()) error {
 	return err
 }
 
-func credential(sim *idemtest.Simulator) providers.CredentialFunc {
-	key := sim.APIKey()
+// credential gives each pod the key of its mode.
+func credential(test, live string) providers.CredentialFunc {
 	return func(ctx context.Context) (string, error) {
-		if taskOf(ctx).pod.lockedOut.Load() {
+		switch p := taskOf(ctx).pod; {
+		case p.lockedOut.Load():
 			return "", errors.New(string(noCredential))
+		case p.live:
+			return live, nil
 		}
-		return key, nil
+		return test, nil
 	}
 }
 

@@ -65,8 +65,10 @@ func TestPromisesHoldUnderFaults(t *testing.T) {
 	if !passed || *runs < fixedSeeds {
 		return
 	}
-	for _, what := range slices.Sorted(maps.Keys(reached)) {
-		t.Logf("%7d runs: %s", reached[what], what)
+	if testing.Verbose() {
+		for _, what := range slices.Sorted(maps.Keys(reached)) {
+			t.Logf("%7d runs: %s", reached[what], what)
+		}
 	}
 	for _, what := range required() {
 		assert.Positive(t, reached[what], "no run reached %q", what)

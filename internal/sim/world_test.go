@@ -38,8 +38,10 @@ type world struct {
 	tasks    []*task
 	events   []*event
 	secrets  []idem.Secret // the latest is current
-	region   string        // Adyen's, for pods that start now
-	serial   int
+	// Pods that start now use this region of Adyen's, and this mode of Stripe's.
+	region string
+	live   bool
+	serial int
 
 	steps []*step
 	// mu guards arrivals, the steps that were parked since the scheduler last looked.
@@ -72,7 +74,7 @@ func simulate(seed uint64) report {
 	}
 
 	calm := pick(w, 0.7, 0.9, 0.97) // the chance that work goes on undisturbed
-	for moves := 30 + w.rng.IntN(70); moves > 0 && w.settle(); {
+	for moves := 30 + w.rng.IntN(130); moves > 0 && w.settle(); {
 		if !w.chance(calm) || !w.takeStep() {
 			w.move()
 			moves--
@@ -105,7 +107,7 @@ func (w *world) move() {
 
 // disturb tries one of the faults that belong to no step.
 func (w *world) disturb() {
-	for _, i := range w.rng.Perm(len(disturbances))[:3] {
+	for _, i := range w.rng.Perm(len(disturbances))[:4] {
 		if d := disturbances[i]; w.rates[d.fault] > 0 && d.cause(w) {
 			w.reach(string(d.fault))
 			return
