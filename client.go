@@ -182,17 +182,22 @@ func (c *Client) announce(ctx context.Context, from State, op *Operation, flagge
 	}
 }
 
-// record applies a fact to op and stores the result.
+// record applies a fact to op, and passes on what that means for others.
 func (c *Client) record(ctx context.Context, op *Operation, f *fact) (*Operation, Effect, error) {
+	op, effect, err := c.recordAlone(ctx, op, f)
+	if err == nil {
+		err = c.warnSuccessors(ctx, op)
+	}
+	return op, effect, err
+}
+
+func (c *Client) recordAlone(ctx context.Context, op *Operation, f *fact) (*Operation, Effect, error) {
 	f.sealed = c.sealResponse(op, f.Response)
 	var effect Effect
 	op, err := c.update(ctx, op, func(op *Operation) (next *Operation, err error) {
 		next, effect, err = apply(op, f, c.rules(op), c.Now())
 		return next, err
 	})
-	if err == nil {
-		err = c.warnSuccessors(ctx, op)
-	}
 	return op, effect, err
 }
 

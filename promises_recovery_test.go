@@ -267,6 +267,32 @@ func TestEveryOutcomeIsTold(t *testing.T) {
 			})
 		}
 	})
+	t.Run("an operation and its replacement that both executed warn each other once", func(t *testing.T) {
+		w := newWorld(t)
+		first := w.expect(idem.Failed, w.adyenPayment("pay-1", 30, "try-1", "DECLINED").on("order-1"))
+		second := w.expect(idem.Failed, w.adyenPayment("pay-2", 30, "try-2", "DECLINED").on("order-1").replacing("pay-1"))
+		require.NoError(t, errors.Join(w.adyen.Succeed(first.ProviderRef), w.adyen.Succeed(second.ProviderRef)))
+		w.deliver()
+		_, err := w.resolve("pay-2", idem.Succeeded)
+		require.NoError(t, err)
+		require.ElementsMatch(t, []string{"pay-1 failed contradicted", "pay-2 succeeded"}, w.after(0))
+	})
+	t.Run("a failure that came too early to be placed still counts", func(t *testing.T) {
+		w := newWorld(t)
+		refund := func(id string) action {
+			return w.adyenPost(id, "/payments/"+w.adyen.SeedPayment(money(5), "EUR")+"/refunds", 5, `,"reference":"order-1"`)
+		}
+		w.expect(idem.Accepted, refund("ref-1"))
+		second := refund("ref-2")
+		w.lose(idemtest.LoseAnswer(), second)
+		ref := w.adyen.Pending()[1]
+		require.NoError(t, errors.Join(w.adyen.Succeed(ref), w.adyen.Fail(ref)))
+		events := w.adyen.TakeEvents()
+		post(w.Webhook("adyen", nil), events[1].Request())
+		w.expect(idem.Accepted, second)
+		post(w.Webhook("adyen", nil), events[0].Request())
+		require.Equal(t, idem.ReviewContradicted, w.refused(idem.ErrUnknown, second).Operation.Review)
+	})
 	t.Run("proof of execution moves Ready on, and a second reference is kept", func(t *testing.T) {
 		w := newWorld(t)
 		w.stripe.Inject(idemtest.RateLimited())

@@ -121,6 +121,8 @@ func (op *Operation) objectionTo(f *fact) Review {
 		return ReviewContradicted
 	case op.otherRef(&f.Evidence):
 		return ReviewDuplicate
+	case f.Outcome == OutcomeExecuted && !f.Shared && !op.State.Settled() && op.sawDeclined(f.Ref):
+		return ReviewContradicted // that refusal could not be placed when it came
 	}
 	return ""
 }

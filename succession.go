@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 )
 
 // holder returns the operation that has taken the subject, or nil.
@@ -50,42 +51,55 @@ func (c *Client) passSubject(ctx context.Context, subject string) error {
 	return nil
 }
 
-// warnSuccessors sets Review on whatever took op's place, once op turns out to
-// have executed after all, or may have. It can be repeated, so the worker makes
-// up for a crash before it tells the handler.
+// warnSuccessors sets Review on whatever took op's place, and so on down the
+// line, once op turns out to have executed after all, or may have. It can be
+// repeated, so the worker makes up for a crash before it tells the handler.
 func (c *Client) warnSuccessors(ctx context.Context, op *Operation) error {
-	revived := op.State == Succeeded || (op.State.void() && op.contested())
-	lostSubject := op.wantsSubject() && !op.HoldsSubject && !op.Repeatable
-	if !revived || (op.ReplacedBy == "" && !lostSubject) {
-		return nil
-	}
-	var successors []*Operation
-	if op.ReplacedBy != "" {
-		replacement, err := c.Get(ctx, op.ReplacedBy)
-		if err != nil && !errors.Is(err, ErrNotFound) {
-			return err
-		}
-		successors = append(successors, replacement)
-	}
-	// What is only a link in a chain of replacements has no claim of its own on the Subject.
-	if lostSubject && op.Review != ReviewPredecessor {
-		holder, err := c.holder(ctx, op.Subject)
+	// A replacement can lead back to op by its Subject, so each is visited once.
+	line := []*Operation{op}
+	for i := 0; i < len(line); i++ {
+		op := line[i]
+		successors, err := c.successors(ctx, op)
 		if err != nil {
 			return err
 		}
-		successors = append(successors, holder)
-	}
-	for _, successor := range successors {
-		// Under a shared mark the evidence has named the successor too, and is most
-		// likely its own. A resend will tell, and must not be blocked.
-		if successor == nil || successor.ID == op.ID || (op.Review == ReviewAmbiguous && op.Mark != "" && successor.Mark == op.Mark && successor.Kind == op.Kind) {
-			continue
-		}
-		warning := fact{source: SourceIdem, objection: ReviewPredecessor, note: op.ID + " may have executed"}
-		warning.ID = fmt.Sprint(op.ID, " ", cmp.Or(op.Flagged, op.Since).UnixMicro())
-		if _, _, err := c.record(ctx, successor, &warning); err != nil {
-			return err
+		for _, successor := range successors {
+			// Under a shared mark the evidence has named the successor too, and is
+			// most likely its own. A resend will tell, and must not be blocked.
+			namedToo := op.Review == ReviewAmbiguous && op.Mark != "" && successor.Mark == op.Mark && successor.Kind == op.Kind
+			if namedToo || slices.ContainsFunc(line, func(seen *Operation) bool { return seen.ID == successor.ID }) {
+				continue
+			}
+			warning := fact{source: SourceIdem, objection: ReviewPredecessor, note: op.ID + " may have executed"}
+			warning.ID = fmt.Sprint(op.ID, " ", cmp.Or(op.Flagged, op.Since).UnixMicro())
+			if successor, _, err = c.recordAlone(ctx, successor, &warning); err != nil {
+				return err
+			}
+			line = append(line, successor)
 		}
 	}
 	return nil
+}
+
+// successors returns what was admitted in the belief that op had no effect, if
+// that belief is shaken: its replacement, and the holder of its Subject.
+func (c *Client) successors(ctx context.Context, op *Operation) (found []*Operation, err error) {
+	if op.State != Succeeded && (!op.State.void() || !op.contested()) {
+		return nil, nil
+	}
+	if op.ReplacedBy != "" {
+		if replacement, err := c.Get(ctx, op.ReplacedBy); err == nil {
+			found = append(found, replacement)
+		} else if !errors.Is(err, ErrNotFound) {
+			return nil, err
+		}
+	}
+	// What is only a link in a chain of replacements has no claim of its own on the Subject.
+	if op.wantsSubject() && !op.HoldsSubject && !op.Repeatable && op.Review != ReviewPredecessor {
+		var holder *Operation
+		if holder, err = c.holder(ctx, op.Subject); holder != nil {
+			found = append(found, holder)
+		}
+	}
+	return found, err
 }
