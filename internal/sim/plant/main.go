@@ -40,6 +40,11 @@ func run(names []string) error {
 	if err != nil {
 		return err
 	}
+	for _, b := range chosen {
+		if _, err := b.plant(root); err != nil {
+			return fmt.Errorf("%s: %w", b.name, err)
+		}
+	}
 	// A simulation that fails by itself would seem to catch everything.
 	if breach, err := simulate(root); err != nil || breach != "" {
 		return errors.Join(fmt.Errorf("the simulation does not pass with no bug planted: %s", breach), err)
