@@ -8,6 +8,18 @@ import (
 	"github.com/idem/idem/internal/seal"
 )
 
+// repeat returns the operation that the draft's ID was first recorded for, if the
+// draft is the same action.
+func (c *Client) repeat(ctx context.Context, d *draft, first *Operation) (*Operation, error) {
+	if err := c.compare(d, first); err != nil || d.op.SentSince.IsZero() || first.Provider == "" {
+		return first, err
+	}
+	return c.update(ctx, first, func(op *Operation) (*Operation, error) {
+		r := c.rules(op)
+		return learnSent(op, &d.op.Intent, d.fingerprint(c.boxes[op.SecretID], op.ID, r), r, c.Now()), nil
+	})
+}
+
 // compare returns nil if the draft repeats the action that first was recorded for.
 func (c *Client) compare(d *draft, first *Operation) error {
 	if first.Provider == "" { // canceled unseen: the ID is closed to every action
@@ -52,7 +64,8 @@ func (c *Client) admit(ctx context.Context, d *draft, start func(*Operation) *Op
 	for try := range maxConflicts {
 		if look || try > 0 {
 			if op, err = c.Get(ctx, d.op.ID); err == nil {
-				return op, false, c.compare(d, op)
+				op, err = c.repeat(ctx, d, op)
+				return op, false, err
 			} else if !errors.Is(err, ErrNotFound) {
 				return nil, false, err
 			}

@@ -90,11 +90,6 @@ func (a *attempt) begin(c *Client, op *Operation, r rules, now time.Time) *Opera
 	return begin(op, a.fingerprint(c.boxes[op.SecretID], op.ID, r), r, now)
 }
 
-// futile reports an error that the provider has stored, and will only repeat.
-func (a *attempt) futile() bool {
-	return a.answer.attempt > 1 && a.answer.Outcome == OutcomeUnknown && !a.answer.Retry && a.answer.status >= 500
-}
-
 func (c *Client) permit(ctx context.Context, op *Operation) error {
 	if c.cfg.BeforeSend == nil {
 		return nil

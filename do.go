@@ -100,7 +100,7 @@ func (k *call) step(ctx context.Context) (more bool, err error) {
 	case StepWait:
 		return k.await(ctx)
 	case StepSend:
-		if k.last != nil && k.last.futile() {
+		if k.last != nil && k.last.answer.futile() {
 			_, err = k.lookUp(ctx)
 			return false, err
 		}

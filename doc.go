@@ -42,7 +42,7 @@
 //
 //	ID, key and other short text   255 bytes of UTF-8, without NUL
 //	Reason, a label or a param     1,024 bytes; 32 labels and 32 params
-//	Amount                         38 digits, and an exponent within ±18
+//	Amount                         64 digits, and an exponent within ±48
 //	request body                   1 MiB; JSON nested 64 deep
 //	URL; headers and query         2,048 bytes; 64 KiB
 //	webhook body                   1 MiB

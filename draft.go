@@ -80,7 +80,7 @@ func (c *Client) prepare(ctx context.Context, intent *Intent, req *http.Request)
 		if op.Key == ownKey && r.Retention > 0 {
 			return nil, errors.New("SentSince needs the Key that the request may have been sent under")
 		}
-		op.assumeSent(d.fingerprint(c.box, op.ID, r), r)
+		op.assumeSent(&op.Intent, d.fingerprint(c.box, op.ID, r), r, now)
 	}
 	return d, d.hash(c.box)
 }

@@ -51,6 +51,9 @@ type Evidence struct {
 	ID string
 	// Key and Mark name an operation, as Ref does.
 	Key, Mark string
+	// Parent is the object that the action was made on, such as a refund's payment.
+	// A reference that the caller chose names only an operation whose URL has it.
+	Parent string
 	// Kind and Scope must be the operation's. An empty Host, Account or Mode is
 	// not compared.
 	Kind  string

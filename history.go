@@ -87,10 +87,6 @@ func (op *Operation) hasSeen(source Source, id string) bool {
 	return id != "" && slices.ContainsFunc(op.History, func(e Entry) bool { return e.ID == id && e.Source == source })
 }
 
-func (op *Operation) sawDeclined(ref string) bool {
-	return ref != "" && slices.ContainsFunc(op.History, func(e Entry) bool { return e.Outcome == OutcomeDeclined && e.Ref == ref })
-}
-
 // lastChange is the revision that added the last entry. Later revisions hold
 // nothing that a person who saw that one would need to know.
 func (op *Operation) lastChange() int64 {

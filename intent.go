@@ -62,7 +62,7 @@ type Intent struct {
 type intentKey struct{}
 
 // WithIntent attaches an intent to the write that is made with the returned
-// context through [Client.Transport].
+// context through [Client.Transport]. Use that context for the one call alone.
 func WithIntent(ctx context.Context, intent Intent) context.Context {
 	return context.WithValue(ctx, intentKey{}, &intent)
 }
@@ -71,8 +71,8 @@ const (
 	maxName     = 255 // bytes of an ID, key or other short text
 	maxText     = 1024
 	maxPairs    = 32 // entries of Labels, and of Params
-	maxDigits   = 38
-	maxExponent = 18
+	maxDigits   = 64
+	maxExponent = 48
 	maxHeader   = 64 << 10
 	maxRequest  = 1 << 20
 	maxAnswer   = 4 << 20

@@ -168,7 +168,7 @@ func (l *lane) work(op *Operation) *Operation {
 	a := &attempt{gate: l.starting}
 	next, err := l.resend(l.ctx, op, a)
 	l.count(op, next, err, func(s *Summary) { s.Sent += next.Attempts - op.Attempts })
-	if err == nil && a.futile() && r.Lookup && next.State == Unknown {
+	if err == nil && a.answer.futile() && r.Lookup && next.State == Unknown {
 		return next
 	}
 	return nil

@@ -34,7 +34,7 @@ func TestBadInputIsRefusedByNameBeforeAnythingIsStored(t *testing.T) {
 		{"Labels has 33 entries", func(a *action) { a.Labels = many }},
 		{"in Params, a value has 1025 bytes", func(a *action) { a.Params = map[string]string{"a": strings.Repeat("x", 1025)} }},
 		{"exponent", func(a *action) { a.Amount = decimal.New(1, 2_000_000_000) }},
-		{"38 digits", func(a *action) { a.Amount = decimal.RequireFromString(strings.Repeat("9", 39)) }},
+		{"64 digits", func(a *action) { a.Amount = decimal.RequireFromString(strings.Repeat("9", 65)) }},
 		{"no Currency", func(a *action) { a.Currency = "" }},
 		{"replace itself", func(a *action) { a.Replaces = a.ID }},
 		{"in the future", func(a *action) { a.Key, a.SentSince = "K-1", epoch.Add(day) }},

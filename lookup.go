@@ -28,7 +28,7 @@ func (c *Client) Reconcile(ctx context.Context, id string) (*Operation, error) {
 		return op, nil
 	}
 	found := c.lookup(ctx, []*Operation{op}, inTurn)[0]
-	if found.err == nil && found.cause != nil {
+	if found.err == nil && found.cause != nil && found.op.State == op.State {
 		return found.op, newError(ErrUnknown, found.op, "could not ask the provider about %s", id).because(found.cause)
 	}
 	return found.op, found.err

@@ -2,6 +2,7 @@ package idem
 
 import (
 	"slices"
+	"strings"
 )
 
 // directory finds operations by their key, mark and provider reference.
@@ -18,9 +19,16 @@ func (d directory) put(op *Operation) {
 	}
 }
 
-func (e *Evidence) byKey(op *Operation) bool  { return e.Key == op.Key }
-func (e *Evidence) byMark(op *Operation) bool { return e.Mark != "" && e.Mark == op.Mark }
-func (e *Evidence) byRef(op *Operation) bool  { return e.Ref != "" && e.Ref == op.ProviderRef }
+func (e *Evidence) byKey(op *Operation) bool { return e.Key == op.Key }
+func (e *Evidence) byRef(op *Operation) bool { return e.Ref != "" && e.Ref == op.ProviderRef }
+
+func (e *Evidence) byMark(op *Operation) bool {
+	return e.Mark != "" && e.Mark == op.Mark && (e.Parent == "" || op.Mark == op.Key || op.actsOn(e.Parent))
+}
+
+func (op *Operation) actsOn(ref string) bool {
+	return ref != "" && strings.Contains(op.URL, "/"+ref+"/")
+}
 
 // named returns the operations at e's API that e names, oldest first.
 func (d directory) named(e *Evidence) []*Operation {
@@ -67,18 +75,22 @@ func match(d directory, event *Evidence, source Source) []verdict {
 	return pickKind(verdicts)
 }
 
-// pickKind is for an event that fits operations of several kinds. Unless its
-// object is shared, it is about only one of them.
+// pickKind is for a mark that fits operations of several kinds. Unless its object
+// is shared, the event is about only one of them.
 func pickKind(verdicts []verdict) []verdict {
-	if len(verdicts) == 1 || slices.ContainsFunc(verdicts, func(v verdict) bool { return v.Shared }) {
+	rival := func(v verdict) bool { return v.Mark != "" && !v.Shared }
+	byMarkAlone := func(v verdict) bool { return rival(v) && !v.byKey(v.ops[0]) && !v.byRef(v.ops[0]) }
+	rivals := slices.DeleteFunc(slices.Clone(verdicts), func(v verdict) bool { return !rival(v) })
+	if len(rivals) < 2 {
 		return verdicts
 	}
-	byMarkAlone := func(v verdict) bool { return !v.byKey(v.ops[0]) && !v.byRef(v.ops[0]) }
-	if sure := slices.DeleteFunc(slices.Clone(verdicts), byMarkAlone); len(sure) > 0 {
-		return sure
+	if len(slices.DeleteFunc(rivals, byMarkAlone)) > 0 {
+		return slices.DeleteFunc(verdicts, byMarkAlone)
 	}
-	for i := range verdicts {
-		verdicts[i].ambiguous()
+	for i, v := range verdicts {
+		if rival(v) {
+			verdicts[i].ambiguous()
+		}
 	}
 	return verdicts
 }

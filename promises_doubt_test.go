@@ -12,6 +12,7 @@ import (
 
 	"github.com/idem/idem"
 	"github.com/idem/idem/idemtest"
+	"github.com/idem/idem/memstore"
 	"github.com/idem/idem/providers"
 )
 
@@ -287,6 +288,33 @@ func TestEvidenceMustFit(t *testing.T) {
 				require.Empty(t, w.is("pay-1", idem.Succeeded).Review)
 			})
 		}
+	})
+	t.Run("a refusal does not erase a partial authorisation", func(t *testing.T) {
+		w := newWorld(t)
+		op := w.lose(jsonFault(200, `{"resultCode":"PartiallyAuthorised","pspReference":"P1","amount":{"currency":"EUR","value":2000}}`),
+			w.adyenPayment("pay-1", 30, "order-1", ""))
+		_, err := w.Apply(w.ctx, idem.SourceEvent, []idem.Evidence{{ID: "1", Outcome: idem.OutcomeDeclined, Mark: "order-1", Ref: "P2", Kind: op.Kind, Scope: op.Scope}})
+		require.NoError(t, err)
+		require.Equal(t, idem.ReviewContradicted, w.is("pay-1", idem.Unknown).Review)
+	})
+	t.Run("the same reference on another payment is not ours", func(t *testing.T) {
+		w := newWorld(t)
+		refund := func() action {
+			return w.adyenPost("ref-1", "/payments/"+w.adyen.SeedPayment(money(5), "EUR")+"/refunds", 5, `,"reference":"order-1"`)
+		}
+		foreign := w.expect(idem.Accepted, refund().with(func(a *action) { a.ID = "foreign" }))
+		w.restart(func(c *idem.Config) { c.Store = memstore.New() })
+		w.lose(idemtest.LoseAnswer(), refund())
+		require.NoError(t, w.adyen.Fail(foreign.ProviderRef))
+		w.deliver()
+		require.Empty(t, w.is("ref-1", idem.Unknown).Review)
+	})
+	t.Run("no miss is recorded where nothing can be asked", func(t *testing.T) {
+		w := newWorld(t)
+		w.lose(idemtest.LoseAnswer(), w.stripePost("OP-18", "/v1/customers/cus_1/balance_transactions", 250, "amount=25000&currency=usd").
+			with(func(a *action) { a.Key = "K-18" }))
+		require.Equal(t, []string{"OP-18 unknown window_closed"}, w.after(day))
+		require.Equal(t, idem.SourceIdem, w.get("OP-18").History[2].Source)
 	})
 	t.Run("a reference that two operations share picks out neither", func(t *testing.T) {
 		w := newWorld(t)

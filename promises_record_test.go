@@ -3,6 +3,7 @@ package idem_test
 import (
 	"context"
 	"fmt"
+	"io"
 	"net/http"
 	"strings"
 	"testing"
@@ -147,6 +148,17 @@ func TestOneIDOneAction(t *testing.T) {
 		}
 		require.Empty(t, req.Header.Get("Idempotency-Key"), "the caller's request is not changed")
 		w.effects(1)
+
+		clone := req.Clone(w.ctx)
+		clone.Body = io.NopCloser(strings.NewReader(strings.Replace(a.body, "acct_42", "acct_43", 1)))
+		_, err := w.Do(w.ctx, w.transfer("out-2", 90).Intent, clone)
+		require.NoError(t, err)
+		require.Equal(t, "acct_43", w.stripe.Effects()[1].Target, "Body counts, not the stale GetBody")
+	})
+	t.Run("a payment's intent is not spent on another call", func(t *testing.T) {
+		w := newWorld(t)
+		w.refused(idem.ErrInvalid, w.stripePost("pay-1", "/v1/customers", 250, "name=x"))
+		w.expect(idem.Succeeded, w.charge("pay-1", 250, "pm_card_visa"))
 	})
 }
 
@@ -210,6 +222,23 @@ func TestOneOperationOneKey(t *testing.T) {
 		w.refused(idem.ErrUnresolved, w.charge("pay-8", 50, "pm_card_mastercard").replacing("pay-7"))
 		w.effects(1)
 	})
+	t.Run("what has the key of a conflict is not taken for ours", func(t *testing.T) {
+		w := newWorld(t)
+		ours := w.transfer("out-1", 25).with(func(a *action) { a.Key = "K-1" })
+		w.expect(idem.Succeeded, ours.with(func(a *action) { a.body = strings.Replace(a.body, "acct_42", "acct_other", 1) }))
+		w.restart(func(c *idem.Config) { c.Store = memstore.New() })
+		w.expect(idem.Unknown, ours)
+		w.deliver()
+		require.Equal(t, idem.ReviewKeyConflict, w.expect(idem.Unknown, ours).Review)
+	})
+	t.Run("SentSince counts on a repeat too", func(t *testing.T) {
+		w := newWorld(t)
+		a := w.transfer("out-1", 90).with(func(a *action) { a.Key = "K-1" })
+		w.stripe.Inject(idemtest.RateLimited())
+		w.expect(idem.Ready, a)
+		w.refused(idem.ErrUnknown, a.with(func(a *action) { a.SentSince = epoch.Add(-2 * day) }))
+		w.refused(idem.ErrUnknown, a)
+	})
 	t.Run("SentSince outside the window is looked up and never sent", func(t *testing.T) {
 		w := newWorld(t)
 		old := w.transfer("out-1", 90).with(func(a *action) { a.SentSince = epoch.Add(-2 * day) })
@@ -242,6 +271,7 @@ func TestSecretsStaySecret(t *testing.T) {
 		for _, secret := range []string{card, "Authorised", w.adyen.APIKey(), w.cfg.Secret.Base64()} {
 			require.NotContains(t, strings.Join(shown, "\n"), secret)
 		}
+		require.NotContains(t, fmt.Sprintf("%+v", w.cfg.Providers[1]), w.adyen.APIKey())
 		require.Contains(t, w.log.String(), "id=pay-1")
 		require.Empty(t, w.is("pay-1", idem.Succeeded).SealedRequest)
 	})
@@ -301,8 +331,9 @@ func TestSecretsStaySecret(t *testing.T) {
 		w.refused(idem.ErrNotExecuted, w.transfer("out-2", 90))
 		w.refused(idem.ErrUnknown, w.transfer("out-2", 90).with(func(a *action) { a.Key, a.SentSince = "K-2", epoch }))
 		key, failure = "sk_test_rotated", nil
+		sdkLagsBehind := http.Header{"Authorization": {"Bearer " + w.stripe.APIKey()}}
 		w.stripe.SetAPIKeys(key)
-		w.expect(idem.Succeeded, w.transfer("out-1", 90))
+		w.expect(idem.Succeeded, w.transfer("out-1", 90).with(func(a *action) { a.header = sdkLagsBehind }))
 		w.effects(1)
 	})
 }

@@ -279,8 +279,9 @@ func TestEveryOutcomeIsTold(t *testing.T) {
 	})
 	t.Run("a failure that came too early to be placed still counts", func(t *testing.T) {
 		w := newWorld(t)
+		payment := w.adyen.SeedPayment(money(10), "EUR")
 		refund := func(id string) action {
-			return w.adyenPost(id, "/payments/"+w.adyen.SeedPayment(money(5), "EUR")+"/refunds", 5, `,"reference":"order-1"`)
+			return w.adyenPost(id, "/payments/"+payment+"/refunds", 5, `,"reference":"order-1"`)
 		}
 		w.expect(idem.Accepted, refund("ref-1"))
 		second := refund("ref-2")

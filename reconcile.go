@@ -46,6 +46,11 @@ type fact struct {
 	decision *Decision
 }
 
+// futile recognises an error that the provider has stored, and only repeats.
+func (f *fact) futile() bool {
+	return f.attempt > 1 && f.Outcome == OutcomeUnknown && !f.Retry && f.status >= 500
+}
+
 // apply is the one way in for evidence of every kind. It returns op's next
 // revision, or nil if f changes nothing.
 func apply(op *Operation, f *fact, r rules, now time.Time) (*Operation, Effect, error) {
@@ -88,8 +93,12 @@ func apply(op *Operation, f *fact, r rules, now time.Time) (*Operation, Effect, 
 		Source: f.source, Outcome: f.Outcome, Attempt: f.attempt, ID: f.ID, Status: f.status,
 		Ref: f.Ref, RequestID: f.RequestID, Code: f.Code, Actor: f.actor, Note: storable(note, maxText),
 	}, r, f.attended)
-	if f.askProvider && next.Next == StepLookup {
+	switch {
+	case f.askProvider && next.Next == StepLookup:
 		next.NextAt = now
+	case next.Next == StepSend && next.State == Unknown && r.Lookup && (f.futile() || f.source == SourceLookup):
+		// Another lookup is likely to follow the resend, so keep to their grid.
+		next.NextAt = latest(nextLookup(next, now), next.NotBefore)
 	}
 	return next, effect, nil
 }
@@ -121,8 +130,25 @@ func (op *Operation) objectionTo(f *fact) Review {
 		return ReviewContradicted
 	case op.otherRef(&f.Evidence):
 		return ReviewDuplicate
-	case f.Outcome == OutcomeExecuted && !f.Shared && !op.State.Settled() && op.sawDeclined(f.Ref):
-		return ReviewContradicted // that refusal could not be placed when it came
+	case op.State.Settled():
+		return ""
+	}
+	return op.objectionInHistory(f)
+}
+
+// objectionInHistory finds evidence that was set aside when it came, and that f
+// must not settle op over.
+func (op *Operation) objectionInHistory(f *fact) Review {
+	for i := range op.History {
+		e := &op.History[i]
+		sameObject := f.Ref != "" && e.Ref == f.Ref
+		switch {
+		case e.Outcome == OutcomeDeclined && f.Outcome == OutcomeExecuted && sameObject && !f.Shared,
+			e.Outcome == OutcomeExecuted && f.Outcome == OutcomeDeclined && (sameObject || e.Source == SourceAnswer):
+			return ReviewContradicted
+		case e.Outcome == OutcomeKeyConflict && f.source != SourceAnswer && !f.byMark(op) && op.SentSince.IsZero():
+			return ReviewKeyConflict // what has the key is the other request's
+		}
 	}
 	return ""
 }
@@ -173,7 +199,7 @@ func (op *Operation) endAttempt(f *fact, r rules) {
 		op.flag(ReviewKeyConflict)
 		op.WindowCloses = op.WindowOpened
 	}
-	if f.Outcome == OutcomeUnsent && last {
+	if f.Outcome == OutcomeUnsent && last && !slices.Contains(op.Doubts, 0) {
 		op.QuietAt = f.prior.QuietAt
 		if f.prior.WindowOpened.IsZero() {
 			op.WindowOpened, op.WindowCloses = time.Time{}, time.Time{}

@@ -43,23 +43,31 @@ func capture(req *http.Request) (*Request, error) {
 	if r.Header, err = captureHeader(req.Header, len(u.RawQuery)); err != nil {
 		return nil, err
 	}
-	body := req.Body
-	if req.GetBody != nil {
-		// A caller that tries again with the same request has had its Body read.
-		if body, err = req.GetBody(); err != nil {
-			return nil, fmt.Errorf("reading the request: %w", err)
-		}
-		defer body.Close()
-	}
-	if body != nil {
-		if r.Body, err = send.ReadAll(body, req.ContentLength, maxRequest); err != nil {
-			return nil, fmt.Errorf("reading the request: %w", err)
-		}
+	if r.Body, err = captureBody(req); err != nil {
+		return nil, fmt.Errorf("reading the request: %w", err)
 	}
 	if req.ContentLength > 0 && req.ContentLength != int64(len(r.Body)) {
 		return nil, fmt.Errorf("the body has %d bytes, and ContentLength says %d", len(r.Body), req.ContentLength)
 	}
 	return r, nil
+}
+
+// captureBody prefers Body, as net/http does: a clone's GetBody may be stale. It
+// turns to GetBody when an earlier call with the same request has used Body up.
+func captureBody(req *http.Request) ([]byte, error) {
+	if req.Body == nil || req.Body == http.NoBody {
+		return nil, nil
+	}
+	body, err := send.ReadAll(req.Body, req.ContentLength, maxRequest)
+	if len(body) > 0 || err != nil || req.GetBody == nil {
+		return body, err
+	}
+	again, err := req.GetBody()
+	if err != nil {
+		return nil, err
+	}
+	defer again.Close()
+	return send.ReadAll(again, req.ContentLength, maxRequest)
 }
 
 // captureHeader refuses what net/http would. Its refusal would come after the
@@ -104,7 +112,7 @@ func isFieldValue(s string) bool {
 func dropCredentials(header http.Header, own Credential) error {
 	for _, name := range [...]string{own.Header, "Authorization", "Proxy-Authorization", "X-Api-Key"} {
 		for _, value := range header[name] {
-			if token := bareToken(value); token != "" && token != bareToken(own.Value) {
+			if token := bareToken(value); token != "" && token != bareToken(own.Value) && token != bareToken(own.Previous) {
 				return fmt.Errorf("its %s header holds another credential than the provider's", name)
 			}
 		}

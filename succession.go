@@ -64,10 +64,11 @@ func (c *Client) warnSuccessors(ctx context.Context, op *Operation) error {
 			return err
 		}
 		for _, successor := range successors {
-			// Under a shared mark the evidence has named the successor too, and is
-			// most likely its own. A resend will tell, and must not be blocked.
-			namedToo := op.Review == ReviewAmbiguous && op.Mark != "" && successor.Mark == op.Mark && successor.Kind == op.Kind
-			if namedToo || slices.ContainsFunc(line, func(seen *Operation) bool { return seen.ID == successor.ID }) {
+			// Under one mark, or on one object, the evidence is most likely the
+			// successor's own. A resend will tell, and must not be blocked.
+			sameMark := op.Review == ReviewAmbiguous && op.Mark != "" && successor.Mark == op.Mark
+			if (successor.Kind == op.Kind && (sameMark || successor.actsOn(op.ProviderRef))) ||
+				slices.ContainsFunc(line, func(seen *Operation) bool { return seen.ID == successor.ID }) {
 				continue
 			}
 			warning := fact{source: SourceIdem, objection: ReviewPredecessor, note: op.ID + " may have executed"}

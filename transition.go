@@ -108,12 +108,29 @@ func begin(op *Operation, credential []byte, r rules, now time.Time) *Operation 
 	return next.conclude(op, Entry{Source: SourceAttempt, Attempt: next.Attempts}, r, true)
 }
 
-// assumeSent makes a new record start in doubt, for [Intent.SentSince].
-func (op *Operation) assumeSent(credential []byte, r rules) {
-	opened := earliest(op.SentSince, op.Created)
-	op.State, op.Doubts, op.CredentialHash, op.LookFirst = Unknown, []int{0}, credential, r.LookFirst
-	op.WindowOpened, op.WindowCloses = opened, r.closes(opened)
-	op.QuietAt = instant(op.Created.Add(r.timeout + r.Margin()))
+// assumeSent puts op in doubt for what older code may have sent, under the key and
+// since the time that the intent gives.
+func (op *Operation) assumeSent(intent *Intent, credential []byte, r rules, now time.Time) {
+	if op.State == Ready {
+		op.State, op.Since, op.CredentialHash, op.SealedResponse = Unknown, now, credential, nil
+	}
+	op.Doubts, op.LookFirst = append(slices.Clip(op.Doubts), 0), r.LookFirst
+	op.WindowOpened = earliest(op.WindowOpened, earliest(intent.SentSince, now))
+	if op.WindowCloses = earliest(op.WindowCloses, r.closes(op.WindowOpened)); intent.Key != op.Key {
+		op.WindowCloses = op.WindowOpened // a resend under ours would not be recognised
+	}
+	op.QuietAt = latest(op.QuietAt, instant(now.Add(r.timeout+r.Margin())))
+}
+
+// learnSent is assumeSent for a repeat that knows more than the first call did.
+func learnSent(op *Operation, intent *Intent, credential []byte, r rules, now time.Time) *Operation {
+	const id = "SentSince"
+	if !op.SentSince.IsZero() || op.hasSeen(SourceCaller, id) || (op.State != Ready && op.State != Unknown) {
+		return nil
+	}
+	next := op.advance(now)
+	next.assumeSent(intent, credential, r, now)
+	return next.conclude(op, Entry{Source: SourceCaller, ID: id, Note: "older code may have sent it"}, r, true)
 }
 
 // enqueue hands the first send to the worker.

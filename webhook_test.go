@@ -139,6 +139,16 @@ func TestADeclineWithNoKeyIsCheckedAgainstThePresent(t *testing.T) {
 	w.effects(0)
 }
 
+func TestAnEventSettlesAPaymentAndItsDetails(t *testing.T) {
+	w := newWorld(t)
+	ref := w.expect(idem.Accepted, w.adyenPost("pay-1", "/payments", 30, `,"reference":"order-1","paymentMethod":{"type":"blik"}`)).ProviderRef
+	w.adyen.Inject(jsonFault(200, `{"resultCode":"Pending","pspReference":"`+ref+`"}`))
+	w.expect(idem.Accepted, w.adyenPost("details-1", "/payments/details", 30, "").with(func(a *action) { a.body = `{"details":{}}` }))
+	require.NoError(t, w.adyen.Succeed(w.adyen.Pending()[0]))
+	w.deliver()
+	require.ElementsMatch(t, []string{"pay-1 succeeded", "details-1 succeeded"}, w.after(0))
+}
+
 func TestAnEventThatFitsTwoKindsIsAboutOne(t *testing.T) {
 	w := newWorld(t)
 	payment := "/payments/" + w.adyen.SeedPayment(money(30), "EUR")

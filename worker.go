@@ -9,7 +9,7 @@ import (
 )
 
 // Recover makes one pass over what is due. It resends, looks up and escalates
-// Unknown and Accepted operations, sends enqueued ones, and then tells handler
+// Unknown and Accepted operations, sends enqueued ones, and tells handler
 // the news. It never starts an operation that was not enqueued.
 //
 // The error is the first that the store gave. What the provider or the handler
@@ -24,12 +24,20 @@ func (c *Client) Recover(ctx context.Context, handler Handler) (Summary, error) 
 			l.tasks.Wait()
 		})
 	}
-	lanes.Wait()
+	working, done := context.WithCancel(context.Background())
+	go func() {
+		lanes.Wait()
+		done()
+	}()
 	if handler != nil {
 		l := w.newsLane(handler)
+		for sleep(working, c.cfg.Worker.Poll) { // a slow provider must not hold up the news
+			l.pass()
+		}
 		l.pass()
 		l.tasks.Wait()
 	}
+	<-working.Done()
 	return w.summary, w.result()
 }
 

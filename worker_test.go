@@ -71,6 +71,24 @@ func TestWorker(t *testing.T) {
 		require.Equal(t, 20, w.adyen.EffectCount())
 		require.EqualValues(t, 18, told.Load())
 	})
+	inBubble(t, "nor in a single pass", func(t *testing.T, w *world) {
+		w.expect(idem.Succeeded, w.transfer("out-1", 1))
+		w.adyen.Inject(idemtest.Hang())
+		w.enqueue(w.adyenPayment("pay-1", 1, "order-1", ""))
+		ctx, cancel := context.WithTimeout(w.ctx, 10*time.Second)
+		defer cancel()
+		summary, err := w.Recover(ctx, func(context.Context, *idem.Operation) error { return nil })
+		require.ErrorIs(t, err, context.DeadlineExceeded)
+		require.Equal(t, 1, summary.Told)
+	})
+	inBubble(t, "stored 500s share their listings too", func(t *testing.T, w *world) {
+		for i := range 200 {
+			w.lose(idemtest.StoredServerError(), w.transfer(fmt.Sprint("out-", i), 1))
+			time.Sleep(18 * time.Second)
+		}
+		w.runFor(time.Hour, 1, nil)
+		require.Less(t, w.reads(), 200, "an hour of polling costs less than one read for each")
+	})
 	inBubble(t, "a stop saves what is in flight and starts nothing", func(t *testing.T, w *world) {
 		w.restart(func(c *idem.Config) { c.Worker.Concurrency = 1 })
 		w.stripe.Inject(idemtest.Delay(3 * time.Second))

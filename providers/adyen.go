@@ -37,9 +37,9 @@ func Adyen(cfg AdyenConfig) idem.Provider {
 		Auth: adyenAuth(cfg.BaseURL, cfg.APIKey, cfg.APIKeyFunc), Key: adyenKey, Terms: adyenTerms, Units: adyenUnits,
 		OwnReference: true, Endpoints: adyenEndpoints, Guarded: []string{"/donations"}, Errors: adyenErrors, RequestID: "Pspreference",
 		Other: Object{Rules: append(slices.Clone(adyenResults),
-			Rule{Body: Fields{"resultCode": "", "id": "*", "status": "|active"}, Outcome: idem.OutcomeExecuted, Ref: []string{"id"}},
+			Rule{Body: Fields{"resultCode": "", "id": "*", "status": "|active|completed"}, Outcome: idem.OutcomeExecuted, Ref: []string{"id"}},
 		)},
-		Verify: adyenVerifier(keys), Events: adyenEvents,
+		Verify: adyenVerifier(keys), Events: func(body []byte) ([]idem.Evidence, error) { return adyenEvents(body, adyenMode(cfg.BaseURL)) },
 	}, required(cfg.Company, "Company", "the name of the company account"), err)
 }
 
@@ -112,9 +112,9 @@ var (
 )
 
 var adyenErrors = Errors{
-	Is: Fields{"errorCode": "*", "errorType": "*"}, Code: []string{"errorCode"},
+	Is: Fields{"errorCode": "*"}, Code: []string{"errorCode"},
 	Rules: []Rule{
-		adyenStillRunning, stillRunning, adyenTransient, unauthorized, rateLimited,
-		{Status: []int{400, 422}, Body: Fields{"errorType": "validation|configuration"}, Outcome: idem.OutcomeRejected},
+		adyenStillRunning, stillRunning, anyFormat(adyenTransient), unauthorized, unauthenticated, anyFormat(rateLimited),
+		{Status: []int{400, 422}, Body: Fields{"errorType": "validation|configuration|"}, Outcome: idem.OutcomeRejected},
 	},
 }

@@ -95,7 +95,8 @@ var adyenEventCodes = map[string]struct {
 	// undoes says that the event reports a failure, and has success when it does.
 	undoes bool
 }{
-	"AUTHORISATION":            {kinds: []string{"payment"}},
+	"AUTHORISATION":            {kinds: []string{"payment", "payment_details"}},
+	"OFFER_CLOSED":             {kinds: []string{"payment", "payment_details"}, undoes: true},
 	"CAPTURE":                  {kinds: []string{"capture"}},
 	"REFUND":                   {kinds: []string{"refund"}},
 	"CANCELLATION":             {kinds: []string{"cancel"}},
@@ -107,8 +108,14 @@ var adyenEventCodes = map[string]struct {
 	"REFUNDED_REVERSED":        {kinds: []string{"refund", "reversal"}, undoes: true},
 }
 
-func adyenEvents(body []byte) ([]idem.Evidence, error) {
+// adyenEvents takes the mode of the provider whose secret signed the events. The
+// body's own word on that is unsigned, so it can only keep an event from fitting.
+func adyenEvents(body []byte, mode string) ([]idem.Evidence, error) {
 	items, err := adyenItems(body)
+	batch, _ := payload.Parse(payload.JSON, body) // An error leaves no items.
+	if live := batch.Get("live").Text(); (mode == "live" && live == "false") || (mode == "test" && live == "true") {
+		mode = "unclear"
+	}
 	var events []idem.Evidence
 	for _, n := range items {
 		code, known := adyenEventCodes[n.eventCode]
@@ -117,7 +124,10 @@ func adyenEvents(body []byte) ([]idem.Evidence, error) {
 		}
 		ev := idem.Evidence{
 			ID: n.eventCode + ":" + n.psp + ":" + n.success, Kind: code.kinds[0], Outcome: idem.OutcomeExecuted,
-			Ref: n.psp, Mark: n.reference, Currency: strings.ToUpper(n.currency), Scope: idem.Scope{Subaccount: n.merchant},
+			Ref: n.psp, Mark: n.reference, Currency: strings.ToUpper(n.currency), Scope: idem.Scope{Subaccount: n.merchant, Mode: mode},
+		}
+		if ev.Kind != "payment" && ev.Kind != "technical_cancel" { // The others have their payment in the path.
+			ev.Parent = n.original
 		}
 		if code.undoes || n.success == "false" {
 			ev.Outcome, ev.Code = idem.OutcomeDeclined, n.eventCode
@@ -131,6 +141,9 @@ func adyenEvents(body []byte) ([]idem.Evidence, error) {
 		for _, kind := range code.kinds[1:] {
 			also := ev
 			also.Kind, also.Also = kind, nil
+			if kind == "payment_details" { // It completes the payment, and names no reference or merchant of its own.
+				also.Mark, also.Scope.Subaccount = "", ""
+			}
 			ev.Also = append(ev.Also, also)
 		}
 		events = append(events, ev)

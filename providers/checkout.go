@@ -17,7 +17,7 @@ func CheckoutCom(cfg Config) idem.Provider {
 		return Endpoint{
 			Path: "/payments/*/" + kind + "s", Kind: kind, Amount: amount, Mark: "reference", List: "/payments/{id}/actions",
 			Object: Object{
-				Is: Fields{"type": actionType + "|"}, ID: "id", Amount: Money{Value: "amount"}, Mark: "reference", Code: []string{"response_code"},
+				Is: Fields{"type": actionType + "|"}, ID: "id", Amount: Money{Value: "amount"}, Mark: "reference", Created: "processed_on", Code: []string{"response_code"},
 				Rules: []Rule{
 					{Status: []int{202}, Body: Fields{"action_id": "*"}, Outcome: idem.OutcomePending, Partial: true, Ref: []string{"action_id"}},
 					executed(Fields{"type": actionType, "approved": "true"}), declined(Fields{"type": actionType, "approved": "false"}),
@@ -34,7 +34,7 @@ func CheckoutCom(cfg Config) idem.Provider {
 			{
 				Path: "/payments", Kind: "payment", Amount: amount, Mark: "reference", Get: "/payments/{ref}", List: "/payments?limit=100&reference={mark}",
 				Paging: Paging{Items: "data", Param: "skip", Total: "total_count"},
-				Object: Object{ID: "id", Amount: amount, Mark: "reference", Code: []string{"response_code"}, Rules: []Rule{
+				Object: Object{ID: "id", Amount: amount, Mark: "reference", Created: "requested_on", Code: []string{"response_code"}, Rules: []Rule{
 					partial(awaitsCustomer(Fields{"status": "Pending", "id": "*", "_links.redirect": "*"})),
 					partial(pending(Fields{"status": "Pending", "id": "*"})),
 					executed(Fields{"approved": "true", "status": "Authorized|Card Verified|Captured|Partially Captured|Refunded|Partially Refunded|Voided|Paid"}),

@@ -121,11 +121,21 @@ func readings(t *testing.T, p idem.Provider, body []byte) string {
 	return strings.Join(lines, "; ")
 }
 
+func TestAnAdyenEventHasTheModeOfItsProvider(t *testing.T) {
+	for baseURL, want := range map[string]string{"https://checkout-live.invalid/v72": "live", "https://checkout-test.invalid/v72": "unclear"} {
+		p := providers.Adyen(providers.AdyenConfig{Company: "Acme", APIKey: "key", BaseURL: baseURL})
+		events, err := p.Events(adyenBatch(adyenItem(adyenFields, ""))) // which says that it is live
+		require.NoError(t, err)
+		assert.Equal(t, want, events[0].Scope.Mode)
+	}
+}
+
 func TestWhatEachAdyenEventProves(t *testing.T) {
 	p := provider("adyen")
 	for fields, want := range map[string]string{
-		"P||M|r|1130|CLP|AUTHORISATION|true":      "payment: executed P 11.3 CLP r",
-		"P||M|r|1130|EUR|AUTHORISATION|false":     "payment: declined P AUTHORISATION 11.3 EUR r",
+		"P||M|r|1130|CLP|AUTHORISATION|true":      "payment: executed P 11.3 CLP r; payment_details: executed P 11.3 CLP",
+		"P||M|r|1130|EUR|AUTHORISATION|false":     "payment: declined P AUTHORISATION 11.3 EUR r; payment_details: declined P AUTHORISATION 11.3 EUR",
+		"P||M|r|1130|EUR|OFFER_CLOSED|true":       "payment: declined P OFFER_CLOSED 11.3 EUR r; payment_details: declined P OFFER_CLOSED 11.3 EUR",
 		"P||M|r|1130|EUR|AUTHORISATION|":          "",
 		"P||M|r|1130|MGA|AUTHORISATION|true":      "",
 		"R|P|M|r|100|EUR|CAPTURE_FAILED|true":     "capture: declined R CAPTURE_FAILED 1 EUR r",

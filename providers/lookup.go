@@ -55,7 +55,7 @@ func (p *provider) Lookup(ctx context.Context, get idem.Getter, ops []*idem.Oper
 			s.retrieve(q)
 		case q.endpoint.canList(op):
 			listed = append(listed, q)
-		case p.fallback == nil || q.endpoint == p.other:
+		case !p.fallsBack(op):
 			q.Err = errors.New("the provider has no lookup for this operation")
 			continue
 		}
@@ -66,7 +66,7 @@ func (p *provider) Lookup(ctx context.Context, get idem.Getter, ops []*idem.Oper
 	s.scan(repairable(listed), listing, s.matchListed)
 
 	if p.fallback != nil {
-		p.fallback(s, slices.DeleteFunc(all, (*query).answered))
+		p.fallback(s, slices.DeleteFunc(all, func(q *query) bool { return q.answered() || !p.fallsBack(q.op) }))
 	}
 	return findings
 }
@@ -103,6 +103,12 @@ func latest(a, b time.Time) time.Time {
 
 func (q *query) answered() bool {
 	return slices.ContainsFunc(q.Hits, func(hit idem.Evidence) bool { return hit.Outcome != idem.OutcomeUnknown })
+}
+
+// predates recognises an older object under a reference that was used again.
+func (q *query) predates(object payload.Value) bool {
+	created, err := time.Parse(time.RFC3339, object.Get(q.endpoint.Object.Created).Text())
+	return err == nil && created.Before(q.from)
 }
 
 func (q *query) fail(err error) { q.Err = cmp.Or(q.Err, err) }
@@ -186,7 +192,7 @@ func (s *search) matchListed(queries []*query) func(payload.Value) {
 		}
 		for _, path := range paths {
 			for _, q := range named[name{path, object.Get(path).Text()}] {
-				if q.endpoint.is.hold(object) {
+				if q.endpoint.is.hold(object) && !q.predates(object) {
 					q.add(s.hit(q, object))
 				}
 			}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -24,7 +25,7 @@ func (p *provider) Prepare(req *idem.Request, intent *idem.Intent, ownKey string
 		return idem.Plan{}, err
 	}
 	plan := idem.Plan{Kind: e.Kind, Payload: req.Body, LookupHeader: p.lookupHeader(req.Header)}
-	if err = cmp.Or(p.checkQuery(e, req.URL), p.checkAmount(e.Amount, body, intent)); err != nil {
+	if err = cmp.Or(p.checkQuery(e, req.URL), p.checkAmount(e.Amount, body, intent), p.checkMoneyless(e, req.URL, intent)); err != nil {
 		return idem.Plan{}, err
 	}
 	if plan.Subaccount, err = p.subaccount(req.Header, body); err != nil {
@@ -158,6 +159,16 @@ func (p *provider) checkAmount(m Money, body payload.Value, intent *idem.Intent)
 		}
 	}
 	return fmt.Errorf("the body's %s must be %s for the intent's %s %s", m.Value, want, intent.Amount, intent.Currency)
+}
+
+func (p *provider) checkMoneyless(e *endpoint, u *url.URL, intent *idem.Intent) error {
+	if e != p.other || intent.Amount.IsZero() {
+		return nil
+	}
+	if path, _ := p.relative(nil, u); slices.ContainsFunc(p.moneyless, func(m pattern) bool { return m.matches(path) }) {
+		return fmt.Errorf("the intent has an Amount, but %s moves no money; give the intent to the payment's own call", u.EscapedPath())
+	}
+	return nil
 }
 
 func (p *provider) subaccount(header http.Header, body payload.Value) (string, error) {

@@ -58,6 +58,9 @@ type Profile struct {
 	Endpoints []Endpoint
 	// Guarded are further paths to which a POST needs an intent.
 	Guarded []string
+	// Moneyless are paths that never move money. An intent with an Amount is refused
+	// there: it was meant for another call, and would be reported as paid.
+	Moneyless []string
 	// Other reads the answers of writes that Endpoints does not list.
 	Other  Object
 	Errors Errors
@@ -158,6 +161,9 @@ type Object struct {
 	// mark, its key and the first * of its path. One that differs belongs to
 	// another request.
 	Mark, Key, Parent string
+	// Created is the path of its time, in RFC 3339. It is needed where a listing is
+	// not limited by time and the mark is a reference that callers may use again.
+	Created string
 	// Code lists the paths of a decline code. The first that is there is kept.
 	Code []string
 	// Shared says that several operations may act on the object in turn.
@@ -191,6 +197,8 @@ type Rule struct {
 	Retry          bool
 	// Partial says that such an answer may lack the object's ID and amount.
 	Partial bool
+	// AnyFormat says that a rule for errors holds even where Errors.Is does not.
+	AnyFormat bool
 	// Ref lists the paths at which such an answer has the provider's reference,
 	// where that is not the object's ID.
 	Ref []string

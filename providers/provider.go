@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/idem/idem"
@@ -24,20 +25,27 @@ type provider struct {
 	Profile
 	err error
 
-	base       *url.URL
-	basePath   pattern
-	serves     []pattern
-	guarded    []pattern
-	mediaType  string
-	credential idem.Credential
+	base      *url.URL
+	basePath  pattern
+	serves    []pattern
+	guarded   []pattern
+	moneyless []pattern
+	mediaType string
+	// credential is a function so that fmt cannot print it.
+	credential func(context.Context) (idem.Credential, error)
 	endpoints  []*endpoint
 	byKind     map[string][]*endpoint
 	other      *endpoint
 	errorIs    conditions
 	errorRules []rule
 
-	// fallback looks further for operations that Get and List told nothing about.
-	fallback func(s *search, unanswered []*query)
+	// fallback looks further for operations of fallbackKinds that Get and List told nothing about.
+	fallback      func(s *search, unanswered []*query)
+	fallbackKinds []string
+}
+
+func (p *provider) fallsBack(op *idem.Operation) bool {
+	return slices.Contains(p.fallbackKinds, op.Kind)
 }
 
 type endpoint struct {
@@ -62,7 +70,7 @@ func build(profile Profile, problems ...error) *provider {
 	p.Errors.RetryHeader = http.CanonicalHeaderKey(p.Errors.RetryHeader)
 	p.LookupHeaders = mapped(slices.Concat(p.LookupHeaders, p.Subaccount.Headers), http.CanonicalHeaderKey)
 	p.Subaccount.Headers = mapped(p.Subaccount.Headers, http.CanonicalHeaderKey)
-	p.serves, p.guarded = mapped(p.Serves, segments), mapped(p.Guarded, segments)
+	p.serves, p.guarded, p.moneyless = mapped(p.Serves, segments), mapped(p.Guarded, segments), mapped(p.Moneyless, segments)
 	p.errorIs, p.errorRules = compile(p.Errors.Is), mapped(p.Errors.Rules, compileRule)
 	p.endpoints, p.other = mapped(p.Endpoints, compileEndpoint), compileEndpoint(Endpoint{Kind: otherKind, Object: p.Other})
 	for _, e := range p.endpoints {
@@ -163,9 +171,36 @@ func (p *provider) setCredential() (err error) {
 	case !given && p.Auth.Header != "":
 		err = errors.New("APIKey is empty; set it to the secret key, or set APIKeyFunc")
 	case p.Auth.APIKeyFunc == nil:
-		p.credential, err = p.credentialOf(p.Auth.APIKey)
+		var fixed idem.Credential
+		fixed, err = p.credentialOf(p.Auth.APIKey)
+		p.credential = func(context.Context) (idem.Credential, error) { return fixed, nil }
+	default:
+		p.credential = p.rotating()
 	}
+	p.Auth.APIKey = ""
 	return err
+}
+
+// rotating remembers the credential before the present one.
+func (p *provider) rotating() func(context.Context) (idem.Credential, error) {
+	var mu sync.Mutex
+	var last, previous string
+	return func(ctx context.Context) (c idem.Credential, err error) {
+		apiKey, err := p.Auth.APIKeyFunc(ctx)
+		if err != nil {
+			return c, fmt.Errorf("getting the credential: %w", err)
+		}
+		if c, err = p.credentialOf(apiKey); err != nil {
+			return c, err
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		if c.Value != last {
+			last, previous = c.Value, last
+		}
+		c.Previous = previous
+		return c, nil
+	}
 }
 
 func (p *provider) credentialOf(apiKey string) (c idem.Credential, err error) {
@@ -190,14 +225,10 @@ func printable(s string) bool {
 func (p *provider) Name() (string, error) { return cmp.Or(p.Profile.Name, p.API), p.err }
 
 func (p *provider) Credential(ctx context.Context) (idem.Credential, error) {
-	if p.Auth.APIKeyFunc == nil || p.err != nil {
-		return p.credential, p.err
+	if p.err != nil {
+		return idem.Credential{}, p.err
 	}
-	apiKey, err := p.Auth.APIKeyFunc(ctx)
-	if err != nil {
-		return idem.Credential{}, fmt.Errorf("getting the credential: %w", err)
-	}
-	return p.credentialOf(apiKey)
+	return p.credential(ctx)
 }
 
 func (p *provider) Terms(op *idem.Operation) idem.Terms {
@@ -205,7 +236,7 @@ func (p *provider) Terms(op *idem.Operation) idem.Terms {
 	if e.NoKey || (e == p.other && (op.Kind != otherKind || !slices.Contains(p.Key.Methods, op.Method))) {
 		terms.Retention = 0
 	}
-	terms.Lookup = e != p.other && (p.fallback != nil || e.canGet(op) || e.canList(op))
+	terms.Lookup = e != p.other && (p.fallsBack(op) || e.canGet(op) || e.canList(op))
 	return terms
 }
 

@@ -18,6 +18,9 @@ func (p *provider) Read(op *idem.Operation, answer *idem.Response) idem.Evidence
 	switch code := answer.StatusCode; {
 	case code >= http.StatusBadRequest:
 		ev = p.readError(answer, body)
+		if e := p.endpointOf(op); ev.Outcome == idem.OutcomePending && ev.Ref == "" && e.Object.Parent == e.Object.ID {
+			ev.Ref = p.parentOf(e, op) // The error does not name the object, which is the one in the path.
+		}
 	case code/100 != 2:
 	case err != nil:
 		ev.Retry = true // It may have been cut short.
@@ -53,10 +56,11 @@ func (p *provider) readError(answer *idem.Response, body payload.Value) idem.Evi
 	case http.StatusRequestTimeout, http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
 		ev.Retry = true
 	}
-	if p.errorIs.hold(body) {
-		if r := firstRule(p.errorRules, answer, body); r != nil {
-			ev = r.evidence(body)
-		}
+	ownFormat := p.errorIs.hold(body)
+	if r := firstRule(p.errorRules, answer, body, ownFormat); r != nil {
+		ev = r.evidence(body)
+	}
+	if ownFormat {
 		ev.Code = code(body, p.Errors.Code)
 	}
 	if advice := headerValue(answer.Header, p.Errors.RetryHeader); advice == "true" || advice == "false" {
@@ -82,7 +86,7 @@ func (p *provider) readObject(e *endpoint, answer *idem.Response, body payload.V
 	if !e.is.hold(body) {
 		return idem.Evidence{}
 	}
-	r := firstRule(e.rules, answer, body)
+	r := firstRule(e.rules, answer, body, true)
 	if r == nil {
 		return idem.Evidence{}
 	}

@@ -75,7 +75,8 @@ var answerCases = []struct {
 		{400, "", "<p>Bad request", "unknown"},
 		{404, "", `{"error":"no route"}`, "unknown"},
 		{401, "", stripeError("invalid_request_error", "c"), "not_run c"},
-		{401, "", "", "unknown"},
+		{401, "", "", "not_run"},
+		{403, "", "", "unknown"},
 		{402, "", `{"error":{"type":"card_error","code":"card_declined","decline_code":"lost_card","payment_intent":{"id":"pi_1"}}}`, "declined pi_1 lost_card"},
 		{409, "", stripeError("invalid_request_error", "idempotency_key_in_use"), "unknown retry idempotency_key_in_use"},
 		{429, "", stripeError("invalid_request_error", "lock_timeout"), "not_run retry lock_timeout"},
@@ -113,7 +114,7 @@ var answerCases = []struct {
 		{422, "Transient-Error: true", adyenError("704", "validation"), "unknown retry 704"},
 		{422, "", adyenError("137", "validation"), "rejected 137"},
 		{503, "Transient-Error: true", adyenError("703", "internal"), "not_run retry 703"},
-		{503, "Transient-Error: true", "<p>Unavailable", "unknown retry"},
+		{503, "Transient-Error: true", "<p>Unavailable", "not_run retry"},
 		{500, "", adyenError("905", "configuration"), "unknown 905"},
 		{403, "", adyenError("901", "security"), "not_run 901"},
 	}},
@@ -172,6 +173,10 @@ func FuzzAnAnswerSettlesOnlyWhatItSays(f *testing.F) {
 	f.Fuzz(func(t *testing.T, status int, body []byte) {
 		ev := p.Read(op, &idem.Response{StatusCode: status, Body: body})
 		if ev.Outcome == idem.OutcomeUnknown {
+			return
+		}
+		if status == 401 || status == 429 {
+			require.NotContains(t, []idem.Outcome{idem.OutcomeExecuted, idem.OutcomeDeclined, idem.OutcomeRejected}, ev.Outcome)
 			return
 		}
 		var fields map[string]json.RawMessage

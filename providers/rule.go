@@ -76,10 +76,10 @@ func compileRule(r Rule) rule {
 }
 
 // firstRule returns the first rule that fits, or nil.
-func firstRule(rules []rule, answer *idem.Response, body payload.Value) *rule {
+func firstRule(rules []rule, answer *idem.Response, body payload.Value, ownFormat bool) *rule {
 	for i := range rules {
 		r := &rules[i]
-		if (len(r.Status) == 0 || slices.Contains(r.Status, answer.StatusCode)) && r.fitsHeader(answer.Header) && r.body.hold(body) {
+		if (ownFormat || r.AnyFormat) && (len(r.Status) == 0 || slices.Contains(r.Status, answer.StatusCode)) && r.fitsHeader(answer.Header) && r.body.hold(body) {
 			return r
 		}
 	}
@@ -130,8 +130,15 @@ func partial(r Rule) Rule {
 	return r
 }
 
+func anyFormat(r Rule) Rule {
+	r.AnyFormat = true
+	return r
+}
+
 var (
-	unauthorized = Rule{Status: []int{401, 403}, Outcome: idem.OutcomeNotRun}
-	rateLimited  = Rule{Status: []int{429}, Outcome: idem.OutcomeNotRun, Retry: true}
-	stillRunning = Rule{Status: []int{409}, Retry: true}
+	// Whoever asks for credentials has not passed the request on.
+	unauthenticated = Rule{Status: []int{401}, Outcome: idem.OutcomeNotRun, AnyFormat: true}
+	unauthorized    = Rule{Status: []int{401, 403}, Outcome: idem.OutcomeNotRun}
+	rateLimited     = Rule{Status: []int{429}, Outcome: idem.OutcomeNotRun, Retry: true}
+	stillRunning    = Rule{Status: []int{409}, Retry: true}
 )

@@ -33,8 +33,12 @@ func Stripe(cfg StripeConfig) idem.Provider {
 	profile.Serves, profile.Form, profile.Terms.Retention = []string{"/v1"}, true, 24*time.Hour
 	profile.Terms.Patience = 21 * 24 * time.Hour // A SEPA debit can take 14 business days.
 	profile.Endpoints, profile.Guarded, profile.Other, profile.Errors = stripeEndpoints, stripeGuarded, stripeOther, stripeErrors
+	profile.Moneyless = stripeMoneyless
 	p := build(profile, cfg.check())
 	p.Profile.Events, p.fallback = p.stripeEvents, searchStripeEvents
+	for _, row := range stripeEventTypes {
+		p.fallbackKinds = append(p.fallbackKinds, row.kind)
+	}
 	return p
 }
 
@@ -43,7 +47,7 @@ func (cfg StripeConfig) profile(api string) Profile {
 	return Profile{
 		API: api, Name: cfg.Name, Account: cfg.Account,
 		BaseURL:       strings.TrimSuffix(strings.TrimRight(cmp.Or(cfg.BaseURL, "https://api.stripe.com"), "/"), "/v1"),
-		Auth:          Auth{Header: "Authorization", Prefix: "Bearer ", APIKey: cfg.APIKey, APIKeyFunc: cfg.APIKeyFunc, Mode: stripeMode},
+		Auth:          Auth{Header: "Authorization", Prefix: "Bearer ", APIKey: cfg.APIKey, APIKeyFunc: cfg.APIKeyFunc, Mode: cfg.mode},
 		Subaccount:    Subaccount{Headers: []string{"Stripe-Account", "Stripe-Context"}},
 		Key:           Key{Header: "Idempotency-Key", MaxLength: 255, Minted: mintedByStripeGo, Methods: []string{http.MethodPost}},
 		Units:         stripeUnits,
@@ -66,10 +70,13 @@ func (cfg StripeConfig) check() error {
 // ISK and UGX count in hundredths here, unlike in ISO 4217.
 var stripeUnits = unitTable(map[int32]string{0: wholeCurrencies + "BIF CLP MGA", 3: milleCurrencies, unknownUnit: "IQD LYD"})
 
-func stripeMode(apiKey string) (string, error) {
+func (cfg StripeConfig) mode(apiKey string) (string, error) {
 	_, rest, _ := strings.Cut(apiKey, "_")
 	if mode, _, _ := strings.Cut(strings.TrimPrefix(rest, "org_"), "_"); mode == "live" || mode == "test" {
 		return strings.Clone(mode), nil
+	}
+	if strings.HasPrefix(cfg.BaseURL, "http://") { // A fake on loopback takes any key.
+		return "test", nil
 	}
 	return "", errors.New("APIKey must be a secret or restricted key, which begins with sk_live_, sk_test_, rk_live_ or rk_test_")
 }
@@ -96,7 +103,7 @@ func stripeCreate(path, kind string, rules ...Rule) Endpoint {
 		Path: path, Kind: kind, Amount: stripeMoney, Mark: stripeMark, Get: parent + "/{ref}", List: parent + stripeCreated,
 		Paging: Paging{Items: "data", Param: "starting_after", More: "has_more", UnixTime: true},
 		Object: Object{
-			Is: Fields{"object": kind}, ID: "id", Amount: stripeMoney, Mark: stripeObjectMark, Rules: rules,
+			Is: Fields{"object": kind + "|"}, ID: "id", Amount: stripeMoney, Mark: stripeObjectMark, Rules: rules,
 			Code: []string{"failure_code", "failure_reason", "last_payment_error.decline_code", "last_payment_error.code"},
 		},
 	}
@@ -170,22 +177,29 @@ var stripeGuarded = []string{
 	"/v1/treasury/outbound_payments", "/v1/treasury/outbound_transfers", "/v1/treasury/inbound_transfers",
 }
 
+var stripeMoneyless = []string{
+	"/v1/customers", "/v1/customers/*", "/v1/payment_methods", "/v1/payment_methods/*/attach", "/v1/setup_intents",
+	"/v1/setup_intents/*/confirm", "/v1/tokens", "/v1/accounts", "/v1/accounts/*", "/v1/ephemeral_keys", "/v1/products", "/v1/prices",
+}
+
 // stripeOther takes an object as made or changed unless its status leaves room
 // for a payment that is still open, or has failed.
-var stripeOther = Object{Is: Fields{"object": "*"}, ID: "id", Rules: []Rule{
-	executed(status("|succeeded|paid|posted|issued|complete|active|trialing|draft|open")),
+var stripeOther = Object{Is: Fields{"object": "*"}, ID: "id", Amount: Money{Value: "amount", Currency: "currency", Optional: true}, Rules: []Rule{
+	awaitsCustomer(Fields{"object": "checkout.session", "status": "open"}),
+	executed(status("|succeeded|requires_capture|paid|posted|issued|complete|active|trialing|draft|open")),
+	executed(Fields{"object": "payout|topup|refund|subscription|setup_intent|invoice|credit_note", "status": "canceled|void|uncollectible"}),
 	pending(status("pending|processing|in_transit")),
 	awaitsCustomer(status("incomplete|requires_payment_method|requires_confirmation|requires_action")),
 }}
 
 var stripeErrors = Errors{
-	Is:   Fields{"error.type": "api_error|card_error|idempotency_error|invalid_request_error|authentication_error|rate_limit_error|rate_limit"},
+	Is:   Fields{"error.type": "api_error|card_error|idempotency_error|invalid_request_error|authentication_error|permission_error|rate_limit_error|rate_limit"},
 	Code: []string{"error.decline_code", "error.code", "error.type"}, RetryHeader: "Stripe-Should-Retry",
 	Rules: []Rule{
 		stillRunning,
 		{Body: Fields{"error.code": "idempotency_key_in_use"}, Retry: true},
 		{Body: Fields{"error.type": "idempotency_error"}, Outcome: idem.OutcomeKeyConflict},
-		unauthorized, rateLimited,
+		unauthorized, unauthenticated, anyFormat(rateLimited),
 		{Body: Fields{"error.type": "api_error"}, Status: []int{400, 402, 404}},
 		{Status: []int{402}, Body: Fields{"error.code": "invoice_payment_intent_requires_action"}, Outcome: idem.OutcomePending, AwaitsCustomer: true},
 		{Status: []int{402}, Body: Fields{"error.type": "card_error"}, Outcome: idem.OutcomeDeclined, Ref: []string{"error.payment_intent.id", "error.charge"}},

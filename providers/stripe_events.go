@@ -145,7 +145,6 @@ func searchStripeEvents(s *search, queries []*query) {
 	for _, row := range stripeEventTypes {
 		listings[row.kind] = "/v1/events" + stripeCreated + "&types%5B%5D=" + strings.Join(row.types, "&types%5B%5D=")
 	}
-	queries = slices.DeleteFunc(queries, func(q *query) bool { return listings[q.op.Kind] == "" })
 	newest := map[*query][]idem.Evidence{}
 	s.scan(queries, func(q *query) string { return listings[q.op.Kind] }, func(group []*query) func(payload.Value) {
 		byKey := map[string]*query{}
@@ -181,7 +180,8 @@ func (s *search) addCurrent(q *query, snapshot idem.Evidence) {
 		then, _ := payload.Parse(payload.JSON, snapshot.Response.Body) // It was cut from valid JSON.
 		charge = then.Get("latest_charge").Text()
 	}
-	if snapshot.Shared && (snapshot.Outcome != idem.OutcomePending || (oneTry && charge == "")) {
+	final := !slices.ContainsFunc(q.endpoint.rules, func(r rule) bool { return r.Outcome != idem.OutcomeExecuted })
+	if final || (snapshot.Shared && (snapshot.Outcome != idem.OutcomePending || (oneTry && charge == ""))) {
 		q.add(snapshot)
 		return
 	}
