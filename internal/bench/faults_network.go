@@ -144,5 +144,5 @@ func (l *life) kill() {
 	for _, conn := range l.conns {
 		conn.Close()
 	}
-	go l.close() //nolint:errcheck // This only frees the remains, and may wait long for a database that it cannot reach.
+	go l.close() // This only frees the remains, and may wait long for a database that it cannot reach.
 }
