@@ -2,12 +2,14 @@ package sqlstore
 
 import (
 	"context"
+	"database/sql"
 	"runtime"
 	"sync"
 	"time"
 )
 
 const (
+	fairBatch     = 32 // large enough to be worth a commit of its own
 	maxBatch      = 256
 	maxBatchBytes = 1 << 20
 	maxLoneTurn   = time.Second
@@ -18,7 +20,8 @@ const (
 // together. Nobody waits for company: a batch is as large as the load makes it.
 type lane[Job any] struct {
 	run func(context.Context, []Job) error
-	// width is how many batches may run at once. All but one must be full.
+	db  *sql.DB
+	// width is how many batches may run at once.
 	width int
 
 	mu      sync.Mutex
@@ -42,6 +45,19 @@ type batch[Job any] struct {
 
 func (b *batch[Job]) full() bool { return len(b.jobs) >= maxBatch || b.bytes >= maxBatchBytes }
 
+// mayRun reports whether b is to run beside so many others, rather than grow.
+func (l *lane[Job]) mayRun(b *batch[Job], others int) bool {
+	switch {
+	case others >= l.width:
+		return false
+	case others == 0 || b.full():
+		return true
+	}
+	// A second batch keeps the database at work while the first one syncs. That
+	// does not pay if the pool throws idle connections away, as it does by default.
+	return others == 1 && len(b.jobs) >= fairBatch && l.db.Stats().MaxIdleClosed == 0
+}
+
 // do returns the error of the batch that ran job. If ctx ends first, the job may
 // still be running, and the caller must not touch it again.
 func (l *lane[Job]) do(ctx context.Context, job Job, bytes int) error {
@@ -64,7 +80,7 @@ func (l *lane[Job]) do(ctx context.Context, job Job, bytes int) error {
 	}
 	b := l.waiting[len(l.waiting)-1]
 	b.jobs, b.callers, b.bytes = append(b.jobs, job), append(b.callers, ctx), b.bytes+bytes
-	if l.running == 0 || (b.full() && l.running < l.width) {
+	if l.mayRun(b, l.running) {
 		l.running++
 		go l.drain()
 	}
@@ -124,7 +140,7 @@ func (l *lane[Job]) drain() {
 func (l *lane[Job]) next() *batch[Job] {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if len(l.waiting) == 0 || (l.running > 1 && !l.waiting[0].full()) {
+	if len(l.waiting) == 0 || !l.mayRun(l.waiting[0], l.running-1) {
 		l.running--
 		return nil
 	}

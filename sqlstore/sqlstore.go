@@ -58,7 +58,7 @@ func NewPostgres(ctx context.Context, db *sql.DB, options ...Option) (*Store, er
 	if err != nil {
 		return nil, err
 	}
-	creates, updates := &lane[*write]{width: 4}, &lane[*write]{width: 4}
+	creates, updates := &lane[*write]{db: db, width: 4}, &lane[*write]{db: db, width: 4}
 	return open(ctx, &Store{db: db, dialect: newPostgres(db, t), table: t, creates: creates, updates: updates})
 }
 
@@ -69,7 +69,7 @@ func NewSQLite(ctx context.Context, db *sql.DB, options ...Option) (*Store, erro
 	if err != nil {
 		return nil, err
 	}
-	writes := &lane[*write]{width: 1} // SQLite has one writer at a time.
+	writes := &lane[*write]{db: db, width: 1} // SQLite has one writer at a time.
 	return open(ctx, &Store{db: db, dialect: newSQLite(db, t), table: t, creates: writes, updates: writes})
 }
 
@@ -78,7 +78,7 @@ func open(ctx context.Context, s *Store) (*Store, error) {
 		return nil, errors.New("sqlstore: the *sql.DB is nil")
 	}
 	s.creates.run, s.updates.run = s.dialect.commit, s.dialect.commit
-	s.gets = &lane[*get]{width: 4, run: func(ctx context.Context, gets []*get) error {
+	s.gets = &lane[*get]{db: s.db, width: 4, run: func(ctx context.Context, gets []*get) error {
 		return withConn(ctx, s.db, func(conn *sql.Conn) error { return s.fetch(ctx, sqlSession{conn}, gets) })
 	}}
 	s.listings, s.stragglers = make(turns, 4), make(turns, 4)
