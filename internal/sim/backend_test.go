@@ -28,7 +28,7 @@ type backend struct {
 	maxLag    time.Duration
 	hasEvents bool
 
-	// owners gives the action behind each key that was seen on the wire, and
+	// owners gives the action behind each effect, by its key or else its object, and
 	// waiting the one behind each object that is pending.
 	owners, waiting map[string]*action
 }

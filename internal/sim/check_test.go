@@ -57,10 +57,10 @@ func (w *world) audit(cause *action) {
 	}
 	executions := map[*action]int{}
 	for _, e := range b.sim.UndoneEffects() {
-		executions[w.owner(b, e)]++
+		executions[b.owner(e, cause)]++
 	}
 	for _, e := range b.sim.Effects() {
-		a := w.owner(b, e)
+		a := b.owner(e, cause)
 		executions[a]++
 		if a.standing = append(a.standing, e); !e.Pending {
 			a.completed = &e
@@ -190,9 +190,6 @@ func (w *world) checkBytes(f *flight) {
 	}
 	if key != a.key || !bytes.Equal(f.body, a.sent) || (a.ownKey != "" && key != a.ownKey) {
 		w.breach(oneKey, "%s is sent under %q with %s", a.id, key, f.body)
-	}
-	if key != "" {
-		a.owners[key] = a
 	}
 }
 

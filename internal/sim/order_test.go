@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -40,7 +41,7 @@ type product struct {
 	returnable, revivable bool
 }
 
-const stripeMoney = "amount={cents}&currency=usd&metadata[action]={id}"
+const stripeMoney = "amount={cents}&currency=usd"
 
 var (
 	transfer       = &product{path: "/v1/transfers", body: stripeMoney + "&destination=acct_seller"}
@@ -167,7 +168,7 @@ func (w *world) newAction(o *order) *action {
 		if w.chance(0.7) {
 			cents := pick[int64](w, price, otherPrice)
 			w.log("older code sends %s %d", a.id, cents)
-			a.owners[a.ownKey], a.connected = a, w.now()
+			a.connected = w.now()
 			a.bypass(a.fill(a.path, cents), a.fill(a.body, cents), a.ownKey).Body.Close()
 			w.audit(a)
 		}
@@ -181,7 +182,7 @@ func (w *world) action(id string) *action {
 
 func (a *action) fill(template string, cents int64) string {
 	for _, pair := range [...][2]string{
-		{"{cents}", fmt.Sprint(cents)}, {"{id}", a.id}, {"{order}", a.name}, {"{parent}", a.parent},
+		{"{cents}", fmt.Sprint(cents)}, {"{order}", a.name}, {"{parent}", a.parent},
 		{"{stripe_method}", stripeMethods[a.method]}, {"{adyen_method}", adyenMethods[a.method]},
 	} {
 		template = strings.Replace(template, pair[0], pair[1], 1)
@@ -203,13 +204,12 @@ func (a *action) request(ctx context.Context, p *pod, cents int64) *http.Request
 	return req
 }
 
-// owner returns the action whose request caused e. A key that was seen on the wire
-// tells, and where there is none, the request's own metadata does.
-func (w *world) owner(b *backend, e idemtest.Effect) *action {
-	if a := b.owners[e.Key]; a != nil {
-		return a
-	}
-	return w.action(e.Metadata["action"])
+// owner returns the action whose request made e. Where no key tells, it is the
+// cause of the audit that first saw e.
+func (b *backend) owner(e idemtest.Effect, cause *action) *action {
+	name := cmp.Or(e.Key, e.ObjectID)
+	b.owners[name] = cmp.Or(b.owners[name], cause)
+	return b.owners[name]
 }
 
 // paid reports that the action's effect stands and is complete.

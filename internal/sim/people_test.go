@@ -42,7 +42,7 @@ func (w *world) call() {
 		})
 	case n < 62:
 		start("Transport", func(ctx context.Context) error {
-			return readAsSDK(p.client.Transport().RoundTrip(a.request(idem.WithIntent(ctx, a.intent(cents)), p, cents))) //nolint:bodyclose // readAsSDK closes it.
+			return readAsSDK(p.client.Transport().RoundTrip(a.request(idem.WithIntent(ctx, a.intent(cents)), p, cents)))
 		})
 	case n < 77:
 		a.enqueued = true

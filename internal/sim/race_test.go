@@ -2,5 +2,5 @@
 
 package sim
 
-// The race detector makes a run some ten times slower.
+// The race detector makes a run several times slower.
 const defaultRuns = 150

@@ -12,7 +12,10 @@ import (
 	"github.com/idem/idem/memstore"
 )
 
-const day = 24 * time.Hour
+const (
+	day   = 24 * time.Hour
+	month = 30 * day
+)
 
 // world is one run. Only the scheduler's goroutine touches it, but for the fields
 // that say otherwise, so the seed alone decides what happens.
@@ -130,7 +133,8 @@ func (w *world) passTime() {
 			}
 		}
 	}
-	if edges = slices.DeleteFunc(edges, w.now().After); len(edges) > 0 {
+	edges = slices.DeleteFunc(edges, func(t time.Time) bool { return t.Before(w.now()) || t.Sub(w.now()) > month })
+	if len(edges) > 0 {
 		spread := pick(w, time.Second, 2*attemptTimeout, w.skew+time.Second)
 		w.advance(pick(w, edges...).Sub(w.now()) + w.upTo(2*spread) - spread)
 	}
@@ -159,7 +163,7 @@ func (w *world) heal() {
 		w.kill(p)
 		w.pods[i] = w.newPod()
 	}
-	deadline := w.now().Add(30 * day)
+	deadline := w.now().Add(month)
 	for wait := time.Minute; w.broken == ""; wait = min(4*wait, 4*day) {
 		for w.rollForward() {
 		}
