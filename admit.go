@@ -78,7 +78,13 @@ func (c *Client) admit(ctx context.Context, d *draft, start func(*Operation) *Op
 			d.op.SealedRequest = sealMessage(c.box, seal.Request, d.op.ID, &m)
 		}
 		op = start(&d.op)
-		if err = c.save(ctx, &d.op, op); !errors.Is(err, ErrConflict) {
+		if err = c.save(ctx, &d.op, op); err == nil && op.Replaces != "" {
+			// Evidence against the predecessor may have come while there was nobody to warn.
+			if old, err := c.Get(ctx, op.Replaces); err == nil {
+				_ = c.warnSuccessors(ctx, old) // A failure must not strand the attempt that has begun.
+			}
+		}
+		if !errors.Is(err, ErrConflict) {
 			return op, err == nil, err
 		}
 	}
