@@ -36,14 +36,16 @@ type Intent struct {
 	Params map[string]string
 
 	// Subject, such as an invoice, admits one operation at a time, and stays
-	// taken after success unless that operation is Repeatable.
+	// taken after success unless that operation is Repeatable. Subjects are shared
+	// by all kinds of action, so a refund needs another than its payment.
 	Subject    string
 	Repeatable bool
 	// Replaces names an operation that this one corrects. It must be Failed,
-	// Canceled or Ready, and can be replaced only once.
+	// Canceled or Ready, which cancels it, and can be replaced only once.
 	Replaces string
 
 	// Key is the idempotency key. Leave it empty, unless older code has chosen one.
+	// A key on the request is kept too, unless it has the form that an SDK makes up.
 	Key string
 	// SentSince says that older code may have sent this request under Key, no
 	// earlier than this. The operation then starts as Unknown.

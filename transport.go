@@ -15,8 +15,9 @@ import (
 //
 // The SDK gets the provider's own response while that agrees with the state, and
 // otherwise one of idem's errors: a 401 after a timeout must not look like a
-// failure. An http.Client whose Timeout fires hides that error, so after any
-// error from the SDK, [Client.Get] has the last word.
+// failure. So a decline is the SDK's own error, not [ErrFailed], and a pending
+// action is no error at all. An http.Client whose Timeout fires may also hide
+// idem's error. Unless the SDK returns an [*Error], ask [Client.Get] for the state.
 //
 // Reads pass through untouched. So do writes with no intent, unless they move
 // money: those fail with [ErrNoIntent].
