@@ -15,7 +15,7 @@
 // Only nil means done. Only ErrFailed and ErrCanceled mean that the ID will never
 // execute, so that payment may be taken another way. Match with errors.Is, and
 // get the operation with errors.As and [*Error]. An SDK's own result, nil included,
-// says less: see [Client.Transport].
+// says less: ask [ResultOf].
 //
 //	Situation                                  Error           What to do
 //	executed                                   nil

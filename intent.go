@@ -1,7 +1,6 @@
 package idem
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -59,14 +58,6 @@ type Intent struct {
 	Actor, Reason string
 	// Labels, such as a tenant or a trace ID, are kept and bind nothing.
 	Labels map[string]string
-}
-
-type intentKey struct{}
-
-// WithIntent attaches an intent to the write that is made with the returned
-// context through [Client.Transport]. Use that context for the one call alone.
-func WithIntent(ctx context.Context, intent Intent) context.Context {
-	return context.WithValue(ctx, intentKey{}, &intent)
 }
 
 const (

@@ -2,11 +2,13 @@ package idem
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"io"
 	"net/http"
 	"slices"
 	"strconv"
+	"sync"
 )
 
 // Transport returns a RoundTripper to put under a provider's SDK. A write whose
@@ -15,9 +17,7 @@ import (
 //
 // The SDK gets the provider's own response while that agrees with the state, and
 // otherwise one of idem's errors: a 401 after a timeout must not look like a
-// failure. So a decline is the SDK's own error, not [ErrFailed], and a pending
-// action is no error at all. An http.Client whose Timeout fires may also hide
-// idem's error. Unless the SDK returns an [*Error], ask [Client.Get] for the state.
+// failure. To learn whether money moved, ask [ResultOf], not the SDK's error.
 //
 // Reads pass through untouched. So do writes with no intent, unless they move
 // money: those fail with [ErrNoIntent].
@@ -25,15 +25,53 @@ func (c *Client) Transport() http.RoundTripper { return transport{c} }
 
 type transport struct{ *Client }
 
+type guardKey struct{}
+
+// guard carries an intent down through an SDK, and its result back up.
+type guard struct {
+	intent Intent
+	mu     sync.Mutex
+	result Result
+	err    error
+}
+
+// WithIntent attaches an intent to the write that is made with the returned
+// context through [Client.Transport]. Use that context for the one call alone.
+func WithIntent(ctx context.Context, intent Intent) context.Context {
+	return context.WithValue(ctx, guardKey{}, &guard{intent: intent, err: errNoWrite})
+}
+
+var errNoWrite = newError(ErrUnknown, nil, "no write with this context has come back through Transport")
+
+// ResultOf returns what [Client.Do] returned for the write that an SDK has made
+// with ctx, which comes from [WithIntent].
+//
+// The SDK's own error cannot tell that: it has a type of its own for a decline,
+// is nil for a payment that is still pending, and loses idem's when an
+// http.Client's Timeout fires. If the write never reached Transport, it may have
+// gone another way, so the error is [ErrUnknown].
+func ResultOf(ctx context.Context) (Result, error) {
+	g, ok := ctx.Value(guardKey{}).(*guard)
+	if !ok {
+		return Result{}, newError(ErrNoIntent, nil, "the context does not come from WithIntent")
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.result, g.err
+}
+
 func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if isRead(req.Method) {
 		return t.inner.RoundTrip(req)
 	}
-	intent, ok := req.Context().Value(intentKey{}).(*Intent)
+	g, ok := req.Context().Value(guardKey{}).(*guard)
 	if !ok {
 		return t.unguarded(req)
 	}
-	result, err := t.Do(req.Context(), *intent, req)
+	result, err := t.Do(req.Context(), g.intent, req)
+	g.mu.Lock()
+	g.result, g.err = result, err
+	g.mu.Unlock()
 	stated := err == nil || errors.Is(err, ErrPending) || errors.Is(err, ErrFailed) || errors.Is(err, ErrNotExecuted)
 	if resp := result.Response; stated && resp != nil {
 		return &http.Response{

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -97,6 +98,33 @@ func TestTheSDKSeesOnlyWhatAgreesWithTheState(t *testing.T) {
 	require.ErrorIs(t, err, idem.ErrExecuted)
 	require.ErrorContains(t, err, "pay-2 has succeeded")
 	w.effects(2)
+}
+
+func TestResultOfSaysWhatTheSDKCannot(t *testing.T) {
+	w := newWorld(t)
+	sdk := &http.Client{Transport: w.Transport(), Timeout: time.Second}
+	for _, c := range []struct {
+		fault  idemtest.Fault
+		method string
+		want   error
+	}{
+		{method: "pm_card_visa"},
+		{method: "pm_card_chargeDeclined", want: idem.ErrFailed},
+		{method: "pm_card_authenticationRequired", want: idem.ErrPending},
+		{idemtest.Hang(), "pm_card_mastercard", idem.ErrUnknown},
+	} {
+		a := w.charge(c.method, 20, c.method)
+		ctx := idem.WithIntent(w.ctx, a.Intent)
+		_, err := idem.ResultOf(ctx)
+		require.ErrorIs(t, err, idem.ErrUnknown, "before the write")
+		w.stripe.Inject(c.fault)
+		if resp, err := sdk.Do(a.request().WithContext(ctx)); err == nil {
+			require.NoError(t, resp.Body.Close())
+		}
+		result, err := idem.ResultOf(ctx)
+		require.ErrorIs(t, err, c.want)
+		require.Equal(t, w.get(a.ID).State, result.Operation.State)
+	}
 }
 
 func TestWhatPassesThrough(t *testing.T) {

@@ -33,13 +33,14 @@ func (s *Shop) Pay(ctx context.Context, a Attempt) (Status, *stripe.PaymentInten
 	if a.Previous != "" {
 		intent.Replaces = "pay/" + a.Previous
 	}
-	payment, err := s.Stripe.V1PaymentIntents.Create(idem.WithIntent(ctx, intent), &stripe.PaymentIntentCreateParams{
+	ctx = idem.WithIntent(ctx, intent)
+	payment, err := s.Stripe.V1PaymentIntents.Create(ctx, &stripe.PaymentIntentCreateParams{
 		Amount:        stripe.Int64(a.Cents),
 		Currency:      stripe.String("usd"),
 		PaymentMethod: stripe.String(a.PaymentMethod),
 		Confirm:       stripe.Bool(true),
 	})
-	return s.status(ctx, intent.ID, err), payment, err
+	return status(ctx), payment, err
 }
 
 // Refund gives back part of a payment. The id is that of the shop's own refund row.
@@ -51,9 +52,10 @@ func (s *Shop) Refund(ctx context.Context, id, paymentID string, cents int64) (S
 		Amount:     decimal.New(cents, -2),
 		Currency:   "USD",
 	}
-	_, err := s.Stripe.V1Refunds.Create(idem.WithIntent(ctx, intent), &stripe.RefundCreateParams{
+	ctx = idem.WithIntent(ctx, intent)
+	_, err := s.Stripe.V1Refunds.Create(ctx, &stripe.RefundCreateParams{
 		PaymentIntent: stripe.String(paymentID),
 		Amount:        stripe.Int64(cents),
 	})
-	return s.status(ctx, intent.ID, err), err
+	return status(ctx), err
 }

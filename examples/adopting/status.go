@@ -3,7 +3,6 @@ package adopting
 import (
 	"context"
 	"errors"
-	"time"
 
 	"github.com/idem/idem"
 )
@@ -21,33 +20,20 @@ const (
 	Blocked    Status = "blocked"    // idem refused the call, and sent nothing
 )
 
-// status says where an operation stands after an SDK call that returned sdkErr.
-func (s *Shop) status(ctx context.Context, id string, sdkErr error) Status {
-	switch {
-	case errors.Is(sdkErr, idem.ErrUnknown):
-		return Confirming
-	case errors.Is(sdkErr, idem.ErrNotExecuted):
-		return TryAgain
-	case errors.Is(sdkErr, idem.ErrUnresolved), errors.Is(sdkErr, idem.ErrMismatch),
-		errors.Is(sdkErr, idem.ErrInvalid), errors.Is(sdkErr, idem.ErrSecret):
-		return Blocked // a record under this ID would be an earlier call's
-	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
-	defer cancel()
-	op, err := s.Idem.Get(ctx, id)
-	if err != nil || op.InDoubt() {
-		return Confirming
-	}
-	switch op.State {
-	case idem.Succeeded:
+// status says where the operation stands after an SDK call with ctx.
+func status(ctx context.Context) Status {
+	switch _, err := idem.ResultOf(ctx); {
+	case err == nil:
 		return Done
-	case idem.Accepted:
+	case errors.Is(err, idem.ErrPending):
 		return Pending
-	case idem.Failed, idem.Canceled:
+	case errors.Is(err, idem.ErrFailed), errors.Is(err, idem.ErrCanceled):
 		return Declined
-	case idem.Ready:
+	case errors.Is(err, idem.ErrNotExecuted):
 		return TryAgain
-	default:
+	case errors.Is(err, idem.ErrUnknown):
 		return Confirming
+	default:
+		return Blocked
 	}
 }
