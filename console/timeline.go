@@ -56,7 +56,7 @@ func newTimeline(d *api.Detail) timeline {
 	case d.WindowOpened.IsZero():
 		t.Window = "No attempt can have reached the provider, so the key's window has not opened."
 	case length <= 0:
-		t.Window = "This request is never safe to send again."
+		t.Window = "The key has no window in which a resend is safe."
 	case length >= endless:
 		t.Window = "The provider keeps the key for good."
 	case d.WindowCloses.After(d.At):

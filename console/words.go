@@ -30,7 +30,7 @@ var reasons = []reason{
 		Meaning: "This took the place of an operation that seemed to have had no effect, and may have executed after all. The money may have moved twice.",
 		Steps: []string{"Open the earlier operation, which the timeline names, and resolve it first.",
 			"If both executed, reverse one of them, as a new operation.", "Resolve this one with what became of it at the provider."}}},
-	{idem.ReviewContradicted, api.Advice{Title: "Evidence contradicts the outcome",
+	{idem.ReviewContradicted, api.Advice{Title: "Contradicted by evidence",
 		Meaning: "Later evidence goes against the recorded outcome, as when a bank sends a refund back. Until you decide, the program is told that the outcome is unknown.",
 		Steps: []string{"Open the reference in the timeline at the provider, and read its present status.",
 			"Resolve it to agree with the provider, and see that your own books follow."}}},
