@@ -51,7 +51,24 @@ func (l *lab) start(ctx context.Context) (err error) {
 	var version string
 	err = db.QueryRowContext(ctx, `SELECT pg_backend_pid(), split_part(current_setting('server_version'), ' ', 1)`).Scan(&backend, &version)
 	l.postmaster, l.machine = readProcess(fmt.Sprint("/proc/", backend)).parent, describeMachine(version)
-	return err
+	if err != nil || l.duration < time.Second {
+		return err
+	}
+	return warmLog(ctx, db)
+}
+
+// warmLog gives the server the recycled log files that one in service has. A new
+// server stops every commit while it fills each next file with zeros.
+func warmLog(ctx context.Context, db *sql.DB) error {
+	for _, statement := range []string{
+		`ALTER SYSTEM SET min_wal_size = '1GB'`, `SELECT pg_reload_conf()`,
+		`SELECT pg_logical_emit_message(false, 'warm', 'up'), pg_switch_wal() FROM generate_series(1, 60)`, `CHECKPOINT`,
+	} {
+		if _, err := db.ExecContext(ctx, statement); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (l *lab) printf(format string, args ...any) { fmt.Fprintf(l.out, format, args...) }
