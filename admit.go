@@ -16,7 +16,7 @@ func (c *Client) repeat(ctx context.Context, d *draft, first *Operation) (*Opera
 	}
 	return c.update(ctx, first, func(op *Operation) (*Operation, error) {
 		r := c.rules(op)
-		return learnSent(op, &d.op.Intent, d.fingerprint(c.boxes[op.SecretID], op.ID, r), r, c.Now()), nil
+		return learnSent(op, d.op.SentSince, d.sentUnder, d.fingerprint(c.boxes[op.SecretID], op.ID, r), r, c.Now()), nil
 	})
 }
 

@@ -190,9 +190,7 @@ func (c *Client) send(ctx context.Context, op *Operation, a *attempt) (*Operatio
 		}
 		f.tidy()
 	}
-	ctx, cancel := detached(ctx)
-	defer cancel()
-	op, _, err := c.record(ctx, op, f)
+	op, _, err := c.record(c.detached(ctx), op, f)
 	return op, err
 }
 

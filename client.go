@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net/http"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/idem/idem/internal/seal"
@@ -21,6 +22,7 @@ type Client struct {
 	inner http.RoundTripper
 	box   *seal.Box            // for new records
 	boxes map[string]*seal.Box // by name
+	grace *atomic.Pointer[grace]
 }
 
 // Get returns the operation with the ID, or [ErrNotFound].
@@ -199,25 +201,4 @@ func (c *Client) recordAlone(ctx context.Context, op *Operation, f *fact) (*Oper
 		return next, err
 	})
 	return op, effect, err
-}
-
-// saveTimeout bounds a write that outlives its caller's context.
-const saveTimeout = 30 * time.Second
-
-// detached returns a context for saving an outcome, which the caller's going
-// away must not lose.
-func detached(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeout(context.WithoutCancel(ctx), saveTimeout)
-}
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-		return ctx.Err() == nil
-	case <-ctx.Done():
-		return false
-	}
 }

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net/http"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/idem/idem/internal/seal"
@@ -101,6 +102,7 @@ func New(cfg Config) (*Client, error) {
 	// The transport is taken now, so that the caller may go on to put
 	// Client.Transport into the very client that it lent us.
 	c := &Client{inner: http.DefaultTransport, box: seal.New(cfg.Secret.bytes()), boxes: map[string]*seal.Box{}}
+	c.grace = new(atomic.Pointer[grace])
 	if cfg.HTTP != nil {
 		if cfg.HTTP.Transport != nil {
 			c.inner = cfg.HTTP.Transport

@@ -33,8 +33,10 @@ func (c *Client) Do(ctx context.Context, intent Intent, req *http.Request) (Resu
 	if err != nil {
 		return Result{}, err
 	}
+	defer d.release()
 	// A new operation and its first attempt are recorded in one write.
-	first := &attempt{link: d.link, req: d.req, attended: true}
+	first := &d.first
+	first.link, first.req, first.attended = d.link, d.req, true
 	op, created, err := c.admit(ctx, d, func(op *Operation) *Operation {
 		r := c.rules(op)
 		if first.prior, first.cause = nil, nil; decide(op, r, c.Now()) == StepSend {

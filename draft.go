@@ -7,6 +7,7 @@ import (
 	"maps"
 	"net/http"
 	"strings"
+	"sync"
 
 	"github.com/idem/idem/internal/payload"
 	"github.com/idem/idem/internal/seal"
@@ -21,46 +22,59 @@ type draft struct {
 	link
 	// unreachable is why there is no credential, and so no known scope.
 	unreachable error
+	// sentUnder is the key that goes with SentSince, or "" if that is not known.
+	sentUnder string
+	first     attempt
+}
+
+// drafts spares each call its largest allocation. Nothing that a call returns or
+// stores points into its draft.
+var drafts = sync.Pool{New: func() any { return new(draft) }}
+
+func (d *draft) release() {
+	*d = draft{}
+	drafts.Put(d)
 }
 
 // draft makes every check that needs no store. It closes the request's body.
 func (c *Client) draft(ctx context.Context, intent *Intent, req *http.Request) (*draft, error) {
-	d, err := c.prepare(ctx, intent, req)
-	if err != nil {
+	d := drafts.Get().(*draft)
+	d.op.Intent, d.op.State = *intent, Ready
+	if err := c.prepare(ctx, d, req); err != nil {
+		d.release()
 		return nil, invalid(intent.ID, err)
 	}
 	return d, nil
 }
 
-func (c *Client) prepare(ctx context.Context, intent *Intent, req *http.Request) (d *draft, err error) {
-	d = &draft{op: Operation{Intent: *intent, State: Ready}}
+func (c *Client) prepare(ctx context.Context, d *draft, req *http.Request) (err error) {
 	op, now := &d.op, c.Now()
 	if d.req, err = capture(req); err != nil {
-		return nil, err
+		return err
 	}
 	if err = checkID(op.ID); err != nil {
-		return nil, err
+		return err
 	}
 	op.Currency = strings.ToUpper(op.Currency)
 	if err = op.check(now); err != nil {
-		return nil, err
+		return err
 	}
 	op.Params, op.Labels = maps.Clone(op.Params), maps.Clone(op.Labels)
 	op.SentSince, op.NotAfter = instant(op.SentSince), instant(op.NotAfter)
-	if op.Provider, err = c.route(d.req, intent.Provider); err != nil {
-		return nil, err
+	if op.Provider, err = c.route(d.req, op.Provider); err != nil {
+		return err
 	}
 	d.provider = c.provider(op.Provider)
 	if d.unreachable = d.authorize(ctx); d.unreachable == nil {
 		if err = dropCredentials(d.req.Header, d.credential); err != nil {
-			return nil, err
+			return err
 		}
 	}
 
 	ownKey := c.box.Key(op.ID)
 	plan, err := d.provider.Prepare(d.req, &op.Intent, ownKey)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	op.Key, op.Mark, op.Kind, op.LookupHeader = plan.Key, plan.Mark, plan.Kind, plan.LookupHeader
 	if op.Key == "" {
@@ -73,16 +87,16 @@ func (c *Client) prepare(ctx context.Context, intent *Intent, req *http.Request)
 	d.contentType, d.payload = d.req.Header.Get("Content-Type"), plan.Payload
 	if err = errors.Join(checkText("the key", op.Key, maxName), checkText("the reference", op.Mark, maxName),
 		checkText("the account", plan.Subaccount, maxName), checkText("the URL", op.URL, 2*maxText)); err != nil {
-		return nil, err
+		return err
 	}
 	if !op.SentSince.IsZero() {
 		r := c.rules(op)
-		if op.Key == ownKey && r.Retention > 0 {
-			return nil, errors.New("SentSince needs the Key that the request may have been sent under")
+		if op.Key != ownKey {
+			d.sentUnder = op.Key
 		}
-		op.assumeSent(&op.Intent, d.fingerprint(c.box, op.ID, r), r, now)
+		op.assumeSent(op.SentSince, d.sentUnder, d.fingerprint(c.box, op.ID, r), r, now)
 	}
-	return d, d.hash(c.box)
+	return d.hash(c.box)
 }
 
 // hash binds the request under a secret.

@@ -47,7 +47,7 @@ func TestARecordCutShortIsRefused(t *testing.T) {
 func FuzzWhatOpensIsWrittenBackUnchanged(f *testing.F) {
 	f.Add(sampleRecord(f))
 	f.Add(append(sampleRecord(f), 200, 0))
-	f.Add([]byte{1, 64, 1, '0'})
+	f.Add([]byte{1, 65, 1, '0'})
 	f.Fuzz(func(t *testing.T, record []byte) {
 		var first, second idem.Operation
 		if first.UnmarshalBinary(record) != nil {

@@ -14,6 +14,7 @@ func (c *Client) Enqueue(ctx context.Context, intent Intent, req *http.Request) 
 	if err != nil {
 		return nil, err
 	}
+	defer d.release()
 	start := func(op *Operation) *Operation { return enqueue(op, c.rules(op), c.Now()) }
 	op, _, err := c.admit(ctx, d, start)
 	if err != nil {

@@ -47,7 +47,8 @@ type Intent struct {
 	// A key on the request is kept too, unless it has the form that an SDK makes up.
 	Key string
 	// SentSince says that older code may have sent this request under Key, no
-	// earlier than this. The operation then starts as Unknown.
+	// earlier than this. The operation then starts as Unknown. With no Key it is
+	// only looked up, and never sent.
 	SentSince time.Time
 	// NotAfter is the time after which nothing is sent.
 	NotAfter time.Time

@@ -60,15 +60,11 @@ func (c *Client) lookup(ctx context.Context, ops []*Operation, each each) []inqu
 	for _, q := range inquiries {
 		hits = append(hits, q.hits...)
 	}
-	saveCtx, cancel := detached(ctx)
-	d, err := c.directory(saveCtx, hits)
-	cancel()
+	d, err := c.directory(c.detached(ctx), hits)
 	each(len(inquiries), func(i int) {
 		q := &inquiries[i]
 		if q.err = err; err == nil && (len(q.hits) > 0 || ctx.Err() == nil) {
-			ctx, cancel := detached(ctx)
-			defer cancel()
-			q.err = c.weigh(ctx, q, d, began)
+			q.err = c.weigh(c.detached(ctx), q, d, began)
 		}
 	})
 	return inquiries

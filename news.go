@@ -69,8 +69,7 @@ func (w *worker) tell(due *Operation, handler Handler) {
 		return
 	}
 	failure := hear(w.ctx, handler, op)
-	ctx, cancel := detached(w.ctx)
-	defer cancel()
+	ctx := w.detached(w.ctx)
 	if failure == nil {
 		if err = w.ack(ctx, op, op.Revision); errors.Is(err, ErrConflict) {
 			err = nil // the handler has acknowledged it in its own transaction

@@ -108,28 +108,27 @@ func begin(op *Operation, credential []byte, r rules, now time.Time) *Operation 
 	return next.conclude(op, Entry{Source: SourceAttempt, Attempt: next.Attempts}, r, true)
 }
 
-// assumeSent puts op in doubt for what older code may have sent, under the key and
-// since the time that the intent gives.
-func (op *Operation) assumeSent(intent *Intent, credential []byte, r rules, now time.Time) {
+// assumeSent puts op in doubt for what older code may have sent under a key.
+func (op *Operation) assumeSent(since time.Time, key string, credential []byte, r rules, now time.Time) {
 	if op.State == Ready {
 		op.State, op.Since, op.CredentialHash, op.SealedResponse = Unknown, now, credential, nil
 	}
 	op.Doubts, op.LookFirst = append(slices.Clip(op.Doubts), 0), r.LookFirst
-	op.WindowOpened = earliest(op.WindowOpened, earliest(intent.SentSince, now))
-	if op.WindowCloses = earliest(op.WindowCloses, r.closes(op.WindowOpened)); intent.Key != op.Key {
+	op.WindowOpened = earliest(op.WindowOpened, earliest(since, now))
+	if op.WindowCloses = earliest(op.WindowCloses, r.closes(op.WindowOpened)); key != op.Key {
 		op.WindowCloses = op.WindowOpened // a resend under ours would not be recognised
 	}
 	op.QuietAt = latest(op.QuietAt, instant(now.Add(r.timeout+r.Margin())))
 }
 
 // learnSent is assumeSent for a repeat that knows more than the first call did.
-func learnSent(op *Operation, intent *Intent, credential []byte, r rules, now time.Time) *Operation {
+func learnSent(op *Operation, since time.Time, key string, credential []byte, r rules, now time.Time) *Operation {
 	const id = "SentSince"
 	if !op.SentSince.IsZero() || op.hasSeen(SourceCaller, id) || (op.State != Ready && op.State != Unknown) {
 		return nil
 	}
 	next := op.advance(now)
-	next.assumeSent(intent, credential, r, now)
+	next.assumeSent(since, key, credential, r, now)
 	return next.conclude(op, Entry{Source: SourceCaller, ID: id, Note: "older code may have sent it"}, r, true)
 }
 

@@ -20,7 +20,9 @@ func (p *provider) Prepare(req *idem.Request, intent *idem.Intent, ownKey string
 	if p.err != nil {
 		return idem.Plan{}, p.err
 	}
-	e, body, err := p.parseRequest(req)
+	parser := parsers.Get().(*payload.Parser)
+	defer parsers.Put(parser)
+	e, body, err := p.parseRequest(parser, req)
 	if err != nil {
 		return idem.Plan{}, err
 	}
@@ -68,7 +70,7 @@ func (p *provider) Prepare(req *idem.Request, intent *idem.Intent, ownKey string
 }
 
 // parseRequest finds the endpoint, and reads the body if it is in the API's format.
-func (p *provider) parseRequest(req *idem.Request) (*endpoint, payload.Value, error) {
+func (p *provider) parseRequest(parser *payload.Parser, req *idem.Request) (*endpoint, payload.Value, error) {
 	contentType := headerValue(req.Header, "Content-Type")
 	readable := contentType == "" || payload.MediaType(contentType) == p.mediaType
 	if len(req.Body) == 0 && !readable {
@@ -78,7 +80,7 @@ func (p *provider) parseRequest(req *idem.Request) (*endpoint, payload.Value, er
 	var body payload.Value
 	if readable {
 		var err error
-		if body, err = payload.Parse(p.mediaType, req.Body); err != nil {
+		if body, err = parser.Parse(p.mediaType, req.Body); err != nil {
 			return nil, body, err
 		}
 	}

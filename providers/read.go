@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"net/http"
 	"strings"
+	"sync"
 
 	"github.com/shopspring/decimal"
 
@@ -12,9 +13,13 @@ import (
 	"github.com/idem/idem/internal/payload"
 )
 
+var parsers = sync.Pool{New: func() any { return new(payload.Parser) }}
+
 func (p *provider) Read(op *idem.Operation, answer *idem.Response) idem.Evidence {
 	var ev idem.Evidence
-	body, err := payload.Parse(payload.JSON, answer.Body)
+	parser := parsers.Get().(*payload.Parser)
+	defer parsers.Put(parser)
+	body, err := parser.Parse(payload.JSON, answer.Body)
 	switch code := answer.StatusCode; {
 	case code >= http.StatusBadRequest:
 		ev = p.readError(answer, body)

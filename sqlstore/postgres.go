@@ -71,24 +71,34 @@ func newPostgres(db *sql.DB, t table) *postgres {
 // unnest turns the parameters of batchArgs into rows. In a select list, unlike
 // in FROM, the arrays are not copied to a temporary store first.
 func unnest(create bool) string {
+	array := func(n int, elements string) string {
+		return fmt.Sprintf("unnest(convert_from(substr($2::bytea, ($1::int[])[%d], ($1::int[])[%d]), 'UTF8')::%s[])", 2*n-1, 2*n, elements)
+	}
 	c := written(create)
-	arrays := join(c, func(c column, n int) string { return fmt.Sprintf("unnest($%d::%s[])", n, postgresTypes[c.kind]) })
-	return fmt.Sprintf("%s, substr($%d::bytea, unnest($%d::int[]), unnest($%d::int[]))", arrays, len(c)+1, len(c)+2, len(c)+3)
+	arrays := join(c, func(c column, n int) string { return array(n, postgresTypes[c.kind]) })
+	return fmt.Sprintf("%s, substr($2::bytea, %s, %s)", arrays, array(len(c)+1, "int"), array(len(c)+2, "int"))
 }
 
 var buffers = sync.Pool{New: func() any { return new([]byte) }}
 
-// batchArgs has an array for each column, as text, which every driver can send.
-// The records go end to end in buf, since text would double their size.
+// batchArgs packs the writes into buf, and says in a second parameter where its
+// parts lie: the records, then the text of an array for each column, then two
+// arrays that locate the records. With a parameter for each array, a driver would
+// copy the batch again and again as its message grows.
 func batchArgs(writes []*write, buf *[]byte) []any {
-	args := make([]any, 0, len(columns)+3)
+	*buf = (*buf)[:0]
+	for _, w := range writes {
+		*buf = append(*buf, w.record...)
+	}
+	parts := append(make([]byte, 0, 256), '{')
 	array := func(element func(buf []byte, w *write) []byte) {
-		*buf = append((*buf)[:0], '{')
+		start := len(*buf)
+		*buf = append(*buf, '{')
 		for _, w := range writes {
 			*buf = append(element(*buf, w), ',')
 		}
 		(*buf)[len(*buf)-1] = '}'
-		args = append(args, string(*buf))
+		parts = append(appendInt(append(appendInt(parts, start+1), ','), len(*buf)-start), ',')
 	}
 	for i := range writes[0].values {
 		array(func(buf []byte, w *write) []byte {
@@ -98,21 +108,17 @@ func batchArgs(writes []*write, buf *[]byte) []any {
 			return appendElement(buf, w.values[i])
 		})
 	}
-	records, start := len(args), 1
-	args = append(args, nil)
+	next := 1
 	array(func(buf []byte, w *write) []byte {
-		buf = strconv.AppendInt(buf, int64(start), 10)
-		start += len(w.record)
-		return buf
+		next += len(w.record)
+		return appendInt(buf, next-len(w.record))
 	})
-	array(func(buf []byte, w *write) []byte { return strconv.AppendInt(buf, int64(len(w.record)), 10) })
-	*buf = (*buf)[:0]
-	for _, w := range writes {
-		*buf = append(*buf, w.record...)
-	}
-	args[records] = *buf
-	return args
+	array(func(buf []byte, w *write) []byte { return appendInt(buf, len(w.record)) })
+	parts[len(parts)-1] = '}'
+	return []any{string(parts), *buf}
 }
+
+func appendInt(buf []byte, n int) []byte { return strconv.AppendInt(buf, int64(n), 10) }
 
 func appendElement(buf []byte, s string) []byte {
 	buf = append(buf, '"')

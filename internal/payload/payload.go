@@ -39,6 +39,18 @@ func Parse(mediaType string, body []byte) (Value, error) {
 	return parse(make([]node, 0, min(len(body)/20+4, 1024)), mediaType, body)
 }
 
+// Parser reuses its memory, for the bodies of every request. The zero value is ready.
+type Parser struct{ nodes []node }
+
+// Parse is the function of that name. Its result lasts until the next call.
+func (p *Parser) Parse(mediaType string, body []byte) (Value, error) {
+	v, err := parse(p.nodes[:0], mediaType, body)
+	if v.nodes != nil {
+		p.nodes = v.nodes
+	}
+	return v, err
+}
+
 func parse(nodes []node, mediaType string, body []byte) (Value, error) {
 	if len(body) > math.MaxInt32 {
 		return Value{}, errors.New("the body is too large")

@@ -86,7 +86,10 @@ func Once(ctx context.Context, rt http.RoundTripper, method string, u *url.URL, 
 func ReadAll(r io.Reader, size int64, limit int) ([]byte, error) {
 	if size <= int64(limit) {
 		// Unlike io.ReadAll, this takes one allocation where the size is known.
-		buf := make([]byte, 0, max(size, 255)+1)
+		if size <= 0 {
+			size = 511
+		}
+		buf := make([]byte, 0, size+1)
 		for len(buf) <= limit {
 			n, err := r.Read(buf[len(buf):cap(buf)])
 			buf = buf[:len(buf)+n]

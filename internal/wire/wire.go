@@ -24,7 +24,8 @@ type Codec struct {
 	buf     []byte // written so far, or still to read
 	reading bool
 	damaged bool
-	tag     byte // the last one read
+	tag     byte  // the last one read
+	epoch   int64 // in microseconds
 }
 
 // Writer returns a Codec that appends to buf.
@@ -90,34 +91,50 @@ func Bytes(c *Codec, tag byte, v *[]byte) {
 
 // Int is a signed number.
 func Int[T ~int | ~int64](c *Codec, tag byte, v *T) {
-	if n, ok := number(c, tag, int64(*v), *v != 0); ok {
+	if c.reading {
+		n, _ := c.takeNumber(tag)
 		*v = T(n)
+	} else if *v != 0 {
+		c.putNumber(tag, int64(*v))
 	}
 }
 
 // Bool is a flag.
 func Bool(c *Codec, tag byte, v *bool) {
-	if n, ok := number(c, tag, 1, *v); ok {
+	if c.reading {
+		n, _ := c.takeNumber(tag)
 		*v = n != 0
+	} else if *v {
+		c.putNumber(tag, 1)
 	}
 }
 
 // Time is an instant, to the microsecond. It is read as UTC.
 func Time(c *Codec, tag byte, v *time.Time) {
-	if n, ok := number(c, tag, v.UnixMicro(), !v.IsZero()); ok {
-		*v = time.UnixMicro(n).UTC()
+	if !c.reading {
+		if !v.IsZero() {
+			c.putNumber(tag, v.UnixMicro()-c.epoch)
+		}
+	} else if n, ok := c.takeNumber(tag); ok {
+		*v = time.UnixMicro(c.epoch + n).UTC()
 	}
 }
 
-// number writes v if it is set, or returns the number that it has read.
-func number(c *Codec, tag byte, v int64, set bool) (int64, bool) {
-	if !c.reading {
-		if set {
-			var scratch [binary.MaxVarintLen64]byte
-			put(c, tag, binary.AppendVarint(scratch[:0], v))
-		}
-		return 0, false
+// Epoch is a Time from which all later ones are counted, which keeps them short.
+// It must never change: times that only a newer release knows depend on it.
+func Epoch(c *Codec, tag byte, v *time.Time) {
+	if Time(c, tag, v); !v.IsZero() {
+		c.epoch = v.UnixMicro()
 	}
+}
+
+func (c *Codec) putNumber(tag byte, v int64) {
+	start := len(c.buf) + 2
+	c.buf = binary.AppendVarint(append(c.buf, tag, 0), v)
+	c.buf[start-1] = byte(len(c.buf) - start)
+}
+
+func (c *Codec) takeNumber(tag byte) (int64, bool) {
 	content, ok := c.take(tag)
 	v, n := binary.Varint(content)
 	c.damaged = c.damaged || n != len(content)
