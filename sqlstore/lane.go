@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	fairBatch     = 32 // large enough to be worth a commit of its own
+	fairBatch     = 24 // large enough to be worth a commit of its own
 	maxBatch      = 256
 	maxBatchBytes = 1 << 20
 	maxLoneTurn   = time.Second
@@ -53,9 +53,9 @@ func (l *lane[Job]) mayRun(b *batch[Job], others int) bool {
 	case others == 0 || b.full():
 		return true
 	}
-	// A second batch keeps the database at work while the first one syncs. That
+	// A further batch keeps the database at work while the others sync. That
 	// does not pay if the pool throws idle connections away, as it does by default.
-	return others == 1 && len(b.jobs) >= fairBatch && l.db.Stats().MaxIdleClosed == 0
+	return len(b.jobs) >= fairBatch*others*others && l.db.Stats().MaxIdleClosed == 0
 }
 
 // do returns the error of the batch that ran job. If ctx ends first, the job may

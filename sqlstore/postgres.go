@@ -6,10 +6,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
-	"strings"
-	"sync"
 )
 
 type postgres struct {
@@ -17,6 +14,8 @@ type postgres struct {
 	table table
 	// There are statements for one row, for a batch, and for a caller's transaction.
 	one, many, joined statements
+	mixed             string // for a batch of both creates and updates
+	buffers           chan *[]byte
 }
 
 type statements struct{ create, update string }
@@ -43,7 +42,7 @@ const (
 )
 
 func newPostgres(db *sql.DB, t table) *postgres {
-	p := &postgres{db: db, table: t}
+	p := &postgres{db: db, table: t, buffers: make(chan *[]byte, 3)}
 	insert := func(create bool, values, settings string) string {
 		return fmt.Sprintf("INSERT INTO %s AS old (%s) SELECT %s WHERE %s", t.quoted(""), names(withRecord(create)), values, settings)
 	}
@@ -60,7 +59,12 @@ func newPostgres(db *sql.DB, t table) *postgres {
 			" WHERE old.revision = excluded.revision - 1 RETURNING CASE WHEN 1 / num_nonnulls(created_at) = 1 THEN id END"
 	}
 	p.one = statements{create(params(p, withRecord(true)), aloneSettings), update(params(p, withRecord(false)), aloneSettings)}
-	p.many = statements{create(unnest(true), batchSettings) + " RETURNING id", update(unnest(false), batchSettings)}
+	many := func(creates, updates, packed string) statements {
+		return statements{create(unnest(true, creates, packed), batchSettings) + " RETURNING id", update(unnest(false, updates, packed), batchSettings)}
+	}
+	p.many = many("$1", "$1", "$2")
+	halves := many("$1", "$2", "$3")
+	p.mixed = fmt.Sprintf("WITH created AS (%s), updated AS (%s) TABLE created UNION ALL TABLE updated", halves.create, halves.update)
 	p.joined = statements{
 		create(params(p, withRecord(true)), durably),
 		"UPDATE " + t.quoted("") + " " + compareAndSwap(p) + " AND " + durably,
@@ -68,70 +72,6 @@ func newPostgres(db *sql.DB, t table) *postgres {
 	return p
 }
 
-// unnest turns the parameters of batchArgs into rows. In a select list, unlike
-// in FROM, the arrays are not copied to a temporary store first.
-func unnest(create bool) string {
-	array := func(n int, elements string) string {
-		return fmt.Sprintf("unnest(convert_from(substr($2::bytea, ($1::int[])[%d], ($1::int[])[%d]), 'UTF8')::%s[])", 2*n-1, 2*n, elements)
-	}
-	c := written(create)
-	arrays := join(c, func(c column, n int) string { return array(n, postgresTypes[c.kind]) })
-	return fmt.Sprintf("%s, substr($2::bytea, %s, %s)", arrays, array(len(c)+1, "int"), array(len(c)+2, "int"))
-}
-
-var buffers = sync.Pool{New: func() any { return new([]byte) }}
-
-// batchArgs packs the writes into buf, and says in a second parameter where its
-// parts lie: the records, then the text of an array for each column, then two
-// arrays that locate the records. With a parameter for each array, a driver would
-// copy the batch again and again as its message grows.
-func batchArgs(writes []*write, buf *[]byte) []any {
-	*buf = (*buf)[:0]
-	for _, w := range writes {
-		*buf = append(*buf, w.record...)
-	}
-	parts := append(make([]byte, 0, 256), '{')
-	array := func(element func(buf []byte, w *write) []byte) {
-		start := len(*buf)
-		*buf = append(*buf, '{')
-		for _, w := range writes {
-			*buf = append(element(*buf, w), ',')
-		}
-		(*buf)[len(*buf)-1] = '}'
-		parts = append(appendInt(append(appendInt(parts, start+1), ','), len(*buf)-start), ',')
-	}
-	for i := range writes[0].values {
-		array(func(buf []byte, w *write) []byte {
-			if w.values[i] == "" {
-				return append(buf, "NULL"...)
-			}
-			return appendElement(buf, w.values[i])
-		})
-	}
-	next := 1
-	array(func(buf []byte, w *write) []byte {
-		next += len(w.record)
-		return appendInt(buf, next-len(w.record))
-	})
-	array(func(buf []byte, w *write) []byte { return appendInt(buf, len(w.record)) })
-	parts[len(parts)-1] = '}'
-	return []any{string(parts), *buf}
-}
-
-func appendInt(buf []byte, n int) []byte { return strconv.AppendInt(buf, int64(n), 10) }
-
-func appendElement(buf []byte, s string) []byte {
-	buf = append(buf, '"')
-	for i := range len(s) {
-		if s[i] == '"' || s[i] == '\\' {
-			buf = append(buf, '\\')
-		}
-		buf = append(buf, s[i])
-	}
-	return append(buf, '"')
-}
-
-// commit is given only creates, or only updates.
 func (p *postgres) commit(ctx context.Context, writes []*write) error {
 	err := withConn(ctx, p.db, func(conn *sql.Conn) error {
 		if len(writes) > 1 {
@@ -147,29 +87,6 @@ func (p *postgres) commit(ctx context.Context, writes []*write) error {
 	})
 	// A commit that is canceled while it waits for a standby reports success.
 	return cmp.Or(err, ctx.Err())
-}
-
-func (p *postgres) commitBatch(ctx context.Context, conn session, writes []*write) error {
-	// Every process locks its rows in the same order.
-	slices.SortStableFunc(writes, func(a, b *write) int { return strings.Compare(a.id(), b.id()) })
-	distinct := make([]*write, 0, len(writes))
-	for i, w := range writes {
-		w.result = deferred // One statement cannot write a row twice.
-		if i == 0 || w.id() != writes[i-1].id() {
-			w.result, distinct = conflicted, append(distinct, w)
-		}
-	}
-	buf := buffers.Get().(*[]byte)
-	defer buffers.Put(buf)
-	var id string
-	return conn.query(ctx, p.many.of(writes[0]), batchArgs(distinct, buf), []any{&id}, func() error {
-		i, found := slices.BinarySearchFunc(distinct, id, func(w *write, id string) int { return strings.Compare(w.id(), id) })
-		if !found {
-			return fmt.Errorf("the database altered the ID %q", id)
-		}
-		distinct[i].result = applied
-		return nil
-	})
 }
 
 func (p *postgres) begin(ctx context.Context, conn *sql.Conn) (*sql.Tx, error) {

@@ -27,8 +27,8 @@ type Store struct {
 	dialect dialect
 	table   table
 
-	creates, updates *lane[*write]
-	gets             *lane[*get]
+	writes *lane[*write]
+	gets   *lane[*get]
 	// Listings, and writes that left their batch, take turns: a pool with no
 	// limit would otherwise open a connection for each caller.
 	listings, stragglers turns
@@ -58,8 +58,7 @@ func NewPostgres(ctx context.Context, db *sql.DB, options ...Option) (*Store, er
 	if err != nil {
 		return nil, err
 	}
-	creates, updates := &lane[*write]{db: db, width: 4}, &lane[*write]{db: db, width: 4}
-	return open(ctx, &Store{db: db, dialect: newPostgres(db, t), table: t, creates: creates, updates: updates})
+	return open(ctx, &Store{db: db, dialect: newPostgres(db, t), table: t, writes: &lane[*write]{db: db, width: 4}})
 }
 
 // NewSQLite returns a store on a file of SQLite 3.38 or later. It changes nothing
@@ -70,14 +69,14 @@ func NewSQLite(ctx context.Context, db *sql.DB, options ...Option) (*Store, erro
 		return nil, err
 	}
 	writes := &lane[*write]{db: db, width: 1} // SQLite has one writer at a time.
-	return open(ctx, &Store{db: db, dialect: newSQLite(db, t), table: t, creates: writes, updates: writes})
+	return open(ctx, &Store{db: db, dialect: newSQLite(db, t), table: t, writes: writes})
 }
 
 func open(ctx context.Context, s *Store) (*Store, error) {
 	if s.db == nil {
 		return nil, errors.New("sqlstore: the *sql.DB is nil")
 	}
-	s.creates.run, s.updates.run = s.dialect.commit, s.dialect.commit
+	s.writes.run = s.dialect.commit
 	s.gets = &lane[*get]{db: s.db, width: 4, run: func(ctx context.Context, gets []*get) error {
 		return withConn(ctx, s.db, func(conn *sql.Conn) error { return s.fetch(ctx, sqlSession{conn}, gets) })
 	}}
@@ -90,17 +89,17 @@ func open(ctx context.Context, s *Store) (*Store, error) {
 
 // Create implements [idem.Store].
 func (s *Store) Create(ctx context.Context, op *idem.Operation) error {
-	return s.explain(s.write(ctx, s.creates, op, true))
+	return s.explain(s.write(ctx, op, true))
 }
 
 // Update implements [idem.Store].
 func (s *Store) Update(ctx context.Context, op *idem.Operation) error {
-	return s.explain(s.write(ctx, s.updates, op, false))
+	return s.explain(s.write(ctx, op, false))
 }
 
 // write shares a commit if it can. Once that has failed for what may be a
 // neighbour's fault, or a locked row, it goes on alone and holds up nobody.
-func (s *Store) write(ctx context.Context, l *lane[*write], op *idem.Operation, create bool) error {
+func (s *Store) write(ctx context.Context, op *idem.Operation, create bool) error {
 	w, err := newWrite(op, create)
 	if err != nil {
 		return err
@@ -109,7 +108,7 @@ func (s *Store) write(ctx context.Context, l *lane[*write], op *idem.Operation, 
 	var doubt error
 	err = s.retry(ctx, func() (err error) {
 		if !alone {
-			err = l.do(ctx, w, len(w.record))
+			err = s.writes.do(ctx, w, len(w.record))
 			f := s.classify(err)
 			alone = f == rejected || f == contended || (err == nil && w.result == deferred)
 		}
