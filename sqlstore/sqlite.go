@@ -27,9 +27,10 @@ type sqlite struct {
 }
 
 const (
-	busyTimeout   = 5 * time.Second
-	maxConfigured = 16
-	syncFull      = 2 // as PRAGMA synchronous reports it
+	busyTimeout       = 5 * time.Second
+	maxConfigured     = 16
+	defaultCheckpoint = 1000 // pages
+	syncFull          = 2    // as PRAGMA synchronous reports it
 )
 
 var sqliteTypes = [...]string{
@@ -148,6 +149,15 @@ func (s *sqlite) configure(ctx context.Context, conn *sql.Conn) error {
 	}
 	// Without fullfsync, a sync on macOS stops at the drive's cache.
 	if _, err := conn.ExecContext(ctx, "PRAGMA fullfsync = ON"); err != nil {
+		return err
+	}
+	// Keys and references scatter over their indexes. A longer log copies each such
+	// page to the database less often. A size that the user chose is kept.
+	pages, err := queryOne[int](ctx, sqlSession{conn}, "PRAGMA wal_autocheckpoint")
+	if err == nil && pages == defaultCheckpoint {
+		_, err = conn.ExecContext(ctx, fmt.Sprint("PRAGMA wal_autocheckpoint = ", 4*defaultCheckpoint))
+	}
+	if err != nil {
 		return err
 	}
 	mode, err := queryOne[string](ctx, sqlSession{conn}, "PRAGMA journal_mode = WAL")
