@@ -71,23 +71,32 @@ func (c *Client) list(ctx context.Context, q Query) ([]*Operation, error) {
 // All yields every operation that matches q, reading q.Limit at a time. It ends
 // with the first error.
 func (c *Client) All(ctx context.Context, q Query) iter.Seq2[*Operation, error] {
-	if q.Limit == 0 {
-		q.Limit = 500
-	}
 	return func(yield func(*Operation, error) bool) {
-		for q := q; ; {
-			page, err := c.List(ctx, q)
+		for page, err := range c.pages(ctx, q) {
 			if err != nil {
 				yield(nil, err)
-				return
 			}
 			for _, op := range page {
-				q.After = q.Cursor(op)
 				if !yield(op, nil) {
 					return
 				}
 			}
-			if len(page) < q.Limit {
+		}
+	}
+}
+
+func (c *Client) pages(ctx context.Context, q Query) iter.Seq2[[]*Operation, error] {
+	if q.Limit == 0 {
+		q.Limit = 500
+	}
+	return func(yield func([]*Operation, error) bool) {
+		for q := q; ; {
+			page, err := c.List(ctx, q)
+			more := len(page) == q.Limit
+			if more {
+				q.After = q.Cursor(page[len(page)-1])
+			}
+			if !yield(page, err) || !more {
 				return
 			}
 		}

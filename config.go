@@ -67,7 +67,7 @@ type WorkerPolicy struct {
 	// calls to the handler, and for each provider the operations in doubt, and the
 	// rest. The default is 32.
 	Concurrency int
-	// Poll is how long Run rests between passes. The default is 500 ms.
+	// Poll is how long Run rests after a pass that found little. The default is 500 ms.
 	Poll time.Duration
 }
 

@@ -1,8 +1,11 @@
 package idem
 
 import (
+	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
+	"time"
 )
 
 // lane is one kind of work, with slots of its own.
@@ -14,6 +17,8 @@ type lane struct {
 	// listing is held during a lookup of doubts. Those that come due meanwhile
 	// stay due, and share the next one.
 	listing sync.Mutex
+	lost    atomic.Pointer[Operation] // the last that another pod claimed first
+	done    atomic.Int64              // in this pass
 }
 
 func (w *worker) newLane() *lane {
@@ -54,14 +59,47 @@ func (l *lane) each(n int, do func(i int)) {
 
 // due calls visit for each operation that q selects, until it returns false.
 func (l *lane) due(q Query, visit func(*Operation) bool) {
-	for op, err := range l.All(l.starting, q) {
+	for page, err := range l.pages(l.starting, q) {
 		if err != nil {
 			l.count(nil, nil, err, nil)
 		}
-		if err != nil || !visit(op) {
-			return
+		for _, op := range page {
+			// Pods that read the same page would fight over every row of it. The
+			// loser moves on, and the next pass finds whatever both have left.
+			if lost := l.lost.Swap(nil); lost != nil && l.endless && slices.Contains(page, lost) {
+				break
+			}
+			if !visit(op) {
+				return
+			}
 		}
 	}
+}
+
+// count is the worker's, and notes for the lane how its claim on before went.
+func (l *lane) count(before, after *Operation, err error, add func(*Summary)) {
+	if errors.Is(err, ErrConflict) {
+		l.lost.Store(before)
+	} else if err == nil {
+		l.done.Add(1)
+	}
+	l.worker.count(before, after, err, add)
+}
+
+// run makes passes until the worker stops.
+func (l *lane) run() {
+	for poll := l.cfg.Worker.Poll; l.starting.Err() == nil; {
+		l.done.Store(0)
+		began := time.Now()
+		switch l.pass(); {
+		case l.done.Load() == 0:
+			// Finding nothing is slow beside another lane's backlog, so do it less often.
+			sleep(l.starting, min(max(poll, 20*time.Since(began)), 10*poll))
+		case l.done.Load() <= 4*int64(cap(l.slots)):
+			sleep(l.starting, poll)
+		}
+	}
+	l.tasks.Wait()
 }
 
 // lanes gives each provider one for its doubts and one for the rest, so that

@@ -19,7 +19,8 @@ const handlerLease = time.Minute
 
 // Ack says that the news in that revision of the operation has been dealt with,
 // so that no handler is told of it again. It returns [ErrConflict] if that was
-// said already, or if there is newer news, which a handler will be told.
+// said already, or if there is newer news, which a handler will be told. A handler
+// then rolls back what it wrote, and returns nil.
 func (c *Client) Ack(ctx context.Context, id string, revision int64) error {
 	op, err := c.Get(ctx, id)
 	if err != nil {
@@ -55,41 +56,47 @@ func (w *worker) newsLane(handler Handler) *lane {
 	return l
 }
 
-func (w *worker) tell(due *Operation, handler Handler) {
+func (l *lane) tell(due *Operation, handler Handler) {
 	// The claim keeps other pods away, and runs out if this one dies.
-	op := due.advance(w.Now())
+	op := due.advance(l.Now())
 	op.TellAt = op.Updated.Add(handlerLease)
 	op.Tells++
-	err := w.save(w.ctx, due, op)
+	err := l.save(l.ctx, due, op)
 	if err == nil {
-		err = w.warnSuccessors(w.ctx, op)
+		err = l.warnSuccessors(l.ctx, op)
 	}
 	if err != nil {
-		w.count(due, nil, err, nil)
+		l.count(due, nil, err, nil)
 		return
 	}
-	failure := hear(w.ctx, handler, op)
-	ctx := w.detached(w.ctx)
+	failure := hear(l.ctx, handler, op)
+	l.tasks.Go(func() { l.told(op, failure) }) // The slot is for the handler, and is free meanwhile.
+}
+
+// told acknowledges the news, or plans the next try.
+func (l *lane) told(op *Operation, failure error) {
+	ctx := l.detached(l.ctx)
 	if failure == nil {
-		if err = w.ack(ctx, op, op.Revision); errors.Is(err, ErrConflict) {
+		err := l.ack(ctx, op, op.Revision)
+		if errors.Is(err, ErrConflict) {
 			err = nil // the handler has acknowledged it in its own transaction
 		}
-		w.count(op, op, err, func(s *Summary) { s.Told++ })
+		l.count(op, op, err, func(s *Summary) { s.Told++ })
 		return
 	}
-	w.cfg.Logger.WarnContext(ctx, "idem: the handler failed", "id", op.ID, "error", failure)
-	_, err = w.update(ctx, op, func(stored *Operation) (*Operation, error) {
+	l.cfg.Logger.WarnContext(ctx, "idem: the handler failed", "id", op.ID, "error", failure)
+	_, err := l.update(ctx, op, func(stored *Operation) (*Operation, error) {
 		if stored.News != op.News {
 			return nil, nil
 		}
-		next := stored.advance(w.Now())
+		next := stored.advance(l.Now())
 		next.TellAt = next.Updated // the first failure is tried again by the next pass
 		if stored.Tells > 1 {
 			next.TellAt = instant(next.Updated.Add(jitter(stored, backoff(time.Second, time.Hour, stored.Tells))))
 		}
 		return next, nil
 	})
-	w.count(op, op, err, func(s *Summary) { s.Errors++ })
+	l.count(op, op, err, func(s *Summary) { s.Errors++ })
 }
 
 func hear(ctx context.Context, handler Handler, op *Operation) (err error) {

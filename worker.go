@@ -49,18 +49,14 @@ func (c *Client) Recover(ctx context.Context, handler Handler) (Summary, error) 
 func (c *Client) Run(ctx context.Context, handler Handler) error {
 	w, stop := c.newWorker(ctx)
 	defer stop()
+	w.endless = true
 	all := w.lanes()
 	if handler != nil {
 		all = append(all, w.newsLane(handler))
 	}
 	var lanes sync.WaitGroup
 	for _, l := range all {
-		lanes.Go(func() {
-			for l.pass(); sleep(ctx, c.cfg.Worker.Poll); {
-				l.pass()
-			}
-			l.tasks.Wait()
-		})
+		lanes.Go(l.run)
 	}
 	lanes.Wait()
 	return nil
@@ -93,6 +89,7 @@ type worker struct {
 	*Client
 	starting context.Context // ends when nothing more may start
 	ctx      context.Context // for what has started
+	endless  bool            // another pass will follow
 
 	mu      sync.Mutex
 	summary Summary

@@ -160,7 +160,8 @@ func plan(q *idem.Query) (listings []listing, ordered bool) {
 	}
 	switch {
 	case len(q.Names) > 0:
-		for _, name := range slices.Compact(slices.Sorted(slices.Values(q.Names))) {
+		listings = make([]listing, 0, 3*len(q.Names))
+		for _, name := range q.Names {
 			byName(name)
 		}
 	case q.Subject != "":

@@ -19,6 +19,12 @@ type Units func(currency string) (decimals int32, ok bool)
 // ISO4217 is the [Units] of the standard. Stripe and Adyen each depart from it.
 func ISO4217(currency string) (decimals int32, ok bool) { return isoUnits(currency) }
 
+// StripeUnits is the [Units] of Stripe, for turning an intent's amount into a request's.
+func StripeUnits(currency string) (decimals int32, ok bool) { return stripeUnits(currency) }
+
+// AdyenUnits is the [Units] of Adyen.
+func AdyenUnits(currency string) (decimals int32, ok bool) { return adyenUnits(currency) }
+
 const (
 	wholeCurrencies = "DJF GNF JPY KMF KRW PYG RWF VND VUV XAF XOF XPF "
 	milleCurrencies = "BHD JOD KWD OMR TND "

@@ -69,6 +69,16 @@ func selectByID(s syntax, ids []string) (string, []any) {
 	return statement, b.args
 }
 
+func selectByName(s syntax, names []string) (string, []any) {
+	b := &builder{syntax: s}
+	set := addSet(b, names)
+	var probes []string
+	for _, x := range named {
+		probes = append(probes, "SELECT "+x.columns+", record FROM "+b.lookup(x, set))
+	}
+	return strings.Join(probes, " UNION ALL "), b.args
+}
+
 // selectMatches reads a page from each index that can hold matches, and merges
 // them. Left to choose, a planner would often walk the whole table in order.
 func selectMatches(s syntax, q *idem.Query) (string, []any) {
@@ -115,7 +125,7 @@ func (b *builder) sources(q *idem.Query) (sources []source, union string) {
 	switch {
 	case len(q.Names) > 0:
 		set := addSet(b, q.Names)
-		for _, x := range []index{byKey, byMark, byRef} {
+		for _, x := range named {
 			sources = append(sources, source{from: b.lookup(x, set)})
 		}
 		return sources, " UNION "
@@ -137,7 +147,10 @@ func (b *builder) sources(q *idem.Query) (sources []source, union string) {
 	return []source{{b.through(byAge), "unfinished = TRUE"}, {b.through(byAge), "unfinished = FALSE"}}, " UNION ALL "
 }
 
-var searched = []index{byID, byKey, byMark, byRef, bySubject, byTarget}
+var (
+	named    = []index{byKey, byMark, byRef}
+	searched = []index{byID, byKey, byMark, byRef, bySubject, byTarget}
+)
 
 func (x index) first() string {
 	column, _, _ := strings.Cut(x.columns, ",")

@@ -136,9 +136,6 @@ func (r result) err() error {
 }
 
 func decode(record []byte) (*idem.Operation, error) {
-	if record == nil {
-		return nil, idem.ErrNotFound
-	}
 	op := new(idem.Operation)
 	if err := op.UnmarshalBinary(record); err != nil {
 		return nil, err

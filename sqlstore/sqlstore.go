@@ -27,8 +27,8 @@ type Store struct {
 	dialect dialect
 	table   table
 
-	writes *lane[*write]
-	gets   *lane[*get]
+	writes      *lane[*write]
+	gets, names *lane[*read]
 	// Listings, and writes that left their batch, take turns: a pool with no
 	// limit would otherwise open a connection for each caller.
 	listings, stragglers turns
@@ -77,9 +77,7 @@ func open(ctx context.Context, s *Store) (*Store, error) {
 		return nil, errors.New("sqlstore: the *sql.DB is nil")
 	}
 	s.writes.run = s.dialect.commit
-	s.gets = &lane[*get]{db: s.db, width: 4, run: func(ctx context.Context, gets []*get) error {
-		return withConn(ctx, s.db, func(conn *sql.Conn) error { return s.fetch(ctx, sqlSession{conn}, gets) })
-	}}
+	s.gets, s.names = s.readLane(selectByID), s.readLane(selectByName)
 	s.listings, s.stragglers = make(turns, 4), make(turns, 4)
 	if _, err := s.migrated(ctx); err != nil {
 		return nil, s.explain(err)
@@ -129,68 +127,4 @@ func (s *Store) write(ctx context.Context, op *idem.Operation, create bool) erro
 		return fmt.Errorf("the connection broke, and the write may have been committed: %w", doubt)
 	}
 	return w.result.err()
-}
-
-// get is a request for one record, which stays nil if there is none.
-type get struct {
-	id     string
-	record []byte
-}
-
-// Get implements [idem.Store].
-func (s *Store) Get(ctx context.Context, id string) (*idem.Operation, error) {
-	var g *get
-	if err := s.retry(ctx, func() error {
-		g = &get{id: id}
-		return s.gets.do(ctx, g, 0)
-	}); err != nil {
-		return nil, s.explain(err)
-	}
-	return decode(g.record)
-}
-
-func (s *Store) fetch(ctx context.Context, from session, gets []*get) error {
-	ids := make([]string, len(gets))
-	for i, g := range gets {
-		ids[i] = g.id
-	}
-	records := make(map[string][]byte, len(gets))
-	var id string
-	var record []byte
-	statement, args := selectByID(s.dialect, ids)
-	err := from.query(ctx, statement, args, []any{&id, &record}, func() error {
-		records[id] = record
-		return nil
-	})
-	for _, g := range gets {
-		g.record = records[g.id]
-	}
-	return err
-}
-
-// List implements [idem.Store].
-func (s *Store) List(ctx context.Context, q idem.Query) (ops []*idem.Operation, err error) {
-	err = s.retry(ctx, func() error {
-		return s.listings.take(ctx, func() error {
-			return withConn(ctx, s.db, func(conn *sql.Conn) error {
-				ops, err = s.list(ctx, sqlSession{conn}, &q)
-				return err
-			})
-		})
-	})
-	return ops, s.explain(err)
-}
-
-func (s *Store) list(ctx context.Context, from session, q *idem.Query) ([]*idem.Operation, error) {
-	var ops []*idem.Operation
-	var record []byte
-	statement, args := selectMatches(s.dialect, q)
-	if err := from.query(ctx, statement, args, []any{&record}, func() error {
-		op, err := decode(record)
-		ops = append(ops, op)
-		return err
-	}); err != nil {
-		return nil, err
-	}
-	return ops, nil
 }

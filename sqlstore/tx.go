@@ -92,11 +92,11 @@ func (t *txStore) write(ctx context.Context, op *idem.Operation, create bool) er
 }
 
 func (t *txStore) Get(ctx context.Context, id string) (*idem.Operation, error) {
-	g := &get{id: id}
-	if err := t.do(ctx, func() error { return t.store.fetch(ctx, t.tx, []*get{g}) }); err != nil {
+	r := &read{names: []string{id}}
+	if err := t.do(ctx, func() error { return t.store.fetch(ctx, t.tx, selectByID, []*read{r}) }); err != nil {
 		return nil, err
 	}
-	return decode(g.record)
+	return sole(r.records)
 }
 
 func (t *txStore) List(ctx context.Context, q idem.Query) (ops []*idem.Operation, err error) {

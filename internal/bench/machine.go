@@ -28,7 +28,7 @@ func describeMachine(postgresVersion string) string {
 	if kB, err := strconv.Atoi(strings.TrimSuffix(procField("meminfo", "MemTotal"), " kB")); err == nil {
 		parts = append(parts, fmt.Sprintf("%.0f GiB", float64(kB)/(1<<20)))
 	}
-	parts = append(parts, runtime.GOOS+"/"+runtime.GOARCH, runtime.Version(), "PostgreSQL "+postgresVersion+" on the same cores, with default settings")
+	parts = append(parts, runtime.GOOS+"/"+runtime.GOARCH, runtime.Version(), "PostgreSQL "+postgresVersion+" on the same cores, with default durability")
 	if build, ok := debug.ReadBuildInfo(); ok {
 		for _, module := range build.Deps {
 			if name := peers[module.Path]; name != "" {

@@ -17,6 +17,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"runtime"
 	"runtime/pprof"
 	"slices"
 	"strconv"
@@ -44,6 +45,7 @@ func run(ctx context.Context, args []string, out, progress io.Writer) (err error
 	flags.SetOutput(progress)
 	cpuProfile := flags.String("cpuprofile", "", "write a CPU profile of the run to this `file`")
 	memProfile := flags.String("memprofile", "", "write a profile of the run's allocations to this `file`")
+	heap := flags.Uint("heap", 0, "hold this many `MiB` of live heap, as a service does; with none, the collector runs after every 2 MB or so")
 	action := commands[args[0]](flags, l)
 	if err := flags.Parse(args[1:]); err != nil {
 		return err
@@ -51,6 +53,7 @@ func run(ctx context.Context, args []string, out, progress io.Writer) (err error
 	if flags.NArg() > 0 {
 		return fmt.Errorf("%q is not a flag; choose what to run with -only", flags.Arg(0))
 	}
+	defer runtime.KeepAlive(make([]byte, *heap<<20))
 	defer func() { err = errors.Join(err, l.close()) }()
 	if err := l.start(ctx); err != nil {
 		return err
