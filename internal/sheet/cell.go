@@ -1,12 +1,24 @@
 package sheet
 
-import "strings"
+import (
+	"regexp"
+	"strings"
+)
 
 // formulaStarts can begin a formula, also behind white space. The apostrophe is
 // among them so that [Unescape] is exact.
 const formulaStarts = "=+-@\t\r\n '"
 
 const digits = "0123456789"
+
+// A spreadsheet that expects semicolons or tabs, as across much of Europe, splits a
+// cell there and pays no heed to its quotes. So each part could begin a formula.
+const innerBreaks = ";\t\r\n"
+
+var (
+	innerFormula = regexp.MustCompile(`([` + innerBreaks + `])([ "']*[=+@-])`)
+	innerGuarded = regexp.MustCompile(`([` + innerBreaks + `])'([ "']*[=+@-])`)
+)
 
 // Escape returns a cell that a spreadsheet shows as text and never runs: it puts
 // an apostrophe before what could begin a formula. Write it with encoding/csv.
@@ -18,6 +30,9 @@ func Escape(text string) string { return escape(text, formulaStarts) }
 func EscapeID(id string) string { return escape(id, formulaStarts+digits) }
 
 func escape(text, starts string) string {
+	if strings.ContainsAny(text, innerBreaks) {
+		text = innerFormula.ReplaceAllString(text, "$1'$2")
+	}
 	if text != "" && strings.IndexByte(starts, text[0]) >= 0 {
 		return "'" + text
 	}
@@ -27,6 +42,9 @@ func escape(text, starts string) string {
 // Unescape reverses [Escape] and [EscapeID]. It also undoes ="123", the formula
 // with which people keep a number as text.
 func Unescape(cell string) string {
+	if strings.LastIndexByte(cell, '\'') > 0 {
+		cell = innerGuarded.ReplaceAllString(cell, "$1$2")
+	}
 	switch {
 	case len(cell) > 1 && cell[0] == '\'' && strings.IndexByte(formulaStarts+digits, cell[1]) >= 0:
 		return cell[1:]

@@ -113,9 +113,15 @@ func TestRowAtTheLimitIsRead(t *testing.T) {
 }
 
 func TestEscapedCellIsNoFormula(t *testing.T) {
-	for _, text := range []string{"=1+1", "+1", "-1", "@SUM(A1)", "\t=1", "\r=1", " =1", "'quoted"} {
+	for _, text := range []string{"=1+1", "+1", "-1", "@SUM(A1)", "\t1", "\r1", " =1", "'quoted"} {
 		assert.Equal(t, "'"+text, sheet.Escape(text))
 	}
+	for _, text := range []string{"\t=1", "\r=1", "a;=1+1;", "a; +1;@b", "a\t-1", "a\n=1", `a;"=1"`, "a;'=1", "a;;=1", "a;'b"} {
+		escaped := sheet.Escape(text)
+		assert.NotRegexp(t, `(^|[;\t\r\n])[ "]*[=+@-]`, escaped, "wherever a spreadsheet splits it")
+		assert.Equal(t, text, sheet.Unescape(escaped))
+	}
+	assert.Equal(t, "a; b-1", sheet.Escape("a; b-1"))
 	assert.Equal(t, "007", sheet.Escape("007"))
 	assert.Equal(t, "'007", sheet.EscapeID("007"))
 	assert.Equal(t, "OP-18", sheet.EscapeID("OP-18"))
