@@ -66,11 +66,16 @@ func newDesk(t *testing.T) *desk {
 
 func (d *desk) pay(id string, faults ...idemtest.Fault) {
 	d.adyen.Inject(faults...)
+	d.do(idem.Intent{ID: id, Target: id})
+}
+
+func (d *desk) do(intent idem.Intent) {
+	intent.Amount, intent.Currency = decimal.New(1250, -2), "EUR"
 	body := fmt.Sprintf(`{"merchantAccount":%q,"amount":{"value":1250,"currency":"EUR"},"returnUrl":"https://shop.example",
 		"paymentMethod":{"type":"scheme","holderName":"SEALED"}}`, d.adyen.MerchantAccount())
 	req, err := http.NewRequest(http.MethodPost, d.adyen.URL()+"/payments", strings.NewReader(body))
 	require.NoError(d, err)
-	result, err := d.client.Do(d.Context(), idem.Intent{ID: id, Target: id, Amount: decimal.New(1250, -2), Currency: "EUR"}, req)
+	result, err := d.client.Do(d.Context(), intent, req)
 	require.NotNil(d, result.Operation, "%v", err)
 	d.clock.Advance(time.Second)
 }
@@ -160,7 +165,7 @@ func TestListsArePagedWithoutGapOrRepeat(t *testing.T) {
 	require.ErrorIs(t, err, idem.ErrUnknown)
 	for query, want := range map[string]string{
 		"": "601234578", "state=all": "9876543210", "review=no_resend": "6", "q=+9+": "9", "state=succeeded&provider=stripe": "",
-		"state=unknown&from=2027-01-04T09:00:02Z&before=2027-01-04T09:00:05Z": "432",
+		"state=unknown&from=2027-01-04T09:00:02Z&before=2027-01-04T09:00:05Z": "432", "state=succeeded&from=1d": "9", "before=1d": "",
 	} {
 		got := ""
 		for page := (api.List{}); ; {
@@ -193,7 +198,7 @@ func TestNoBodyOrCredentialIsShown(t *testing.T) {
 
 func TestExportIsReadBackAsDecisions(t *testing.T) {
 	d := newDesk(t)
-	ids := []string{"=1+1", "-2", "@a", "+b", "007", " a/b ü ", "'q"}
+	ids := []string{"=1+1", "-2", "@a", "+b", "007", " a/b ü ", "'q", "a;=1"}
 	for _, id := range ids {
 		d.pay(id, idemtest.LoseAnswer())
 	}
@@ -201,7 +206,7 @@ func TestExportIsReadBackAsDecisions(t *testing.T) {
 	require.NoError(t, err)
 	for _, row := range rows[1:] {
 		for _, cell := range row {
-			require.NotRegexp(t, `^\s*[=+@-]`, cell)
+			require.NotRegexp(t, `(^|;)\s*[=+@-]`, cell)
 		}
 		row[2], row[3] = "Executed", "Seen"
 	}
@@ -271,4 +276,33 @@ func TestFailedExportDoesNotLookComplete(t *testing.T) {
 	file, err := io.ReadAll(resp.Body)
 	require.ErrorIs(t, err, io.ErrUnexpectedEOF)
 	require.True(t, strings.HasSuffix(string(file), api.ExportFailed+"\n"))
+}
+
+func TestForgottenOperationIsReenteredAndSettledByAReport(t *testing.T) {
+	d := newDesk(t)
+	backup := d.clock.Now()
+	d.pay("a")
+	d.store.Store = memstore.New()
+	d.clock.Advance(10 * 24 * time.Hour)
+	d.do(idem.Intent{ID: "a", Target: "a", SentSince: backup})
+	require.Contains(t, d.call("id=a", "").Body.String(), "may have sent it at any time since 2027-01-04 09:00:00 UTC")
+	require.Equal(t, idem.ReviewWindowClosed, decode[api.Detail](d, "api=operation&id=a", "").Review)
+
+	var file strings.Builder
+	require.NoError(t, d.adyen.WritePaymentAccountingReport(&file))
+	require.Equal(t, 1, decode[api.Report](d, "api=report", file.String()).Settled.Count)
+	require.Equal(t, idem.Succeeded, d.state("a"))
+	require.Equal(t, 1, d.adyen.EffectCount())
+}
+
+func TestDecisionThatConfirmsAStateEndsItsReview(t *testing.T) {
+	d := newDesk(t)
+	d.pay("a")
+	var file strings.Builder
+	require.NoError(t, d.adyen.WritePaymentAccountingReport(&file))
+	require.Positive(t, decode[api.Report](d, "api=report", strings.ReplaceAll(file.String(), "12.50", "12.05")).Conflicted.Count)
+	row := fmt.Sprintf("a,%d,executed,Seen\n", decode[api.Detail](d, "api=operation&id=a", "").Revision)
+	result := decode[api.Decisions](d, "api=decisions", "id,revision,decision,reason\n"+row)
+	require.Equal(t, "It stays succeeded, and its review ends.", result.Rows[0].Message)
+	require.Empty(t, decode[api.List](d, "api=list", "").Operations)
 }

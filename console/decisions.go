@@ -191,6 +191,8 @@ func (v *visit) applyDecision(r resolver, row *decisionRow, out *api.DecisionRow
 		out.Result, out.Message = api.Unchanged, "There is no sending to stop."
 	case after.State == idem.Unknown:
 		out.Message = "Sending stops, and it stays in doubt."
+	case after.State == op.State:
+		out.Message = "It stays " + string(op.State) + ", and its review ends."
 	}
 	return nil
 }

@@ -115,12 +115,17 @@ func parseTime(text string, now time.Time) (time.Time, error) {
 	if ago, err := time.ParseDuration(text); err == nil && ago > 0 {
 		return now.Add(-ago), nil
 	}
+	if number, inDays := strings.CutSuffix(text, "d"); inDays {
+		if days, err := strconv.ParseUint(number, 10, 14); err == nil {
+			return now.AddDate(0, 0, -int(days)), nil
+		}
+	}
 	for _, layout := range [...]string{time.RFC3339, inputTime, inputTime + ":05", time.DateTime, time.DateOnly} {
 		if t, err := time.Parse(layout, text); err == nil {
 			return t.UTC(), nil
 		}
 	}
-	return time.Time{}, invalid("%q is not a time. Write 2027-01-31, 2027-01-31T14:30 (in UTC), or 90m for that long ago.", text)
+	return time.Time{}, invalid("%q is not a time. Write 2027-01-31, 2027-01-31T14:30 (in UTC), or 90m or 7d for that long ago.", text)
 }
 
 // position is a place in a list. It stays valid while operations come and go.

@@ -1,6 +1,7 @@
 package console
 
 import (
+	"slices"
 	"time"
 
 	"github.com/idem/idem"
@@ -43,6 +44,13 @@ func detail(op *idem.Operation, now time.Time) api.Detail {
 			Attempt: e.Attempt, Status: e.Status, Ref: e.Ref, RequestID: e.RequestID, Code: e.Code,
 			Actor: e.Actor, Note: e.Note, Repeats: e.Repeats, Last: e.Last,
 		}
+	}
+	if !op.SentSince.IsZero() {
+		// Without this, a history that has no attempt reads as if nothing was ever sent.
+		d.History = slices.Insert(d.History, 0, api.Entry{
+			At: op.Created, Summary: "Recorded as possibly sent already", Source: idem.SourceCaller, State: idem.Unknown,
+			Note: "the program may have sent it at any time since " + api.Clock(op.SentSince) + ", in attempts that are not listed here",
+		})
 	}
 	return d
 }

@@ -132,6 +132,9 @@ func summarize(e *idem.Entry) string {
 		}
 		return fmt.Sprintf("Attempt %d: %s", e.Attempt, outcome)
 	case idem.SourceLookup:
+		if e.Outcome == idem.OutcomeUnknown && e.Ref == "" {
+			return "A lookup gave no result" // It may never have reached the provider.
+		}
 		return "Asked the provider: " + outcome
 	case idem.SourceEvent:
 		return "Event from the provider: " + outcome

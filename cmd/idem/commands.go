@@ -61,7 +61,7 @@ func (c *invocation) filters() url.Values {
 		"state":    "the `state`: unknown, accepted, ready, succeeded, failed, canceled, or unfinished, queue or all",
 		"provider": "the provider's `name`",
 		"review":   "the `reason` for review, such as window_closed, or any",
-		"from":     "created at this `time` or later: 2027-01-31, 2027-01-31T14:30 (UTC), or 90m for that long ago",
+		"from":     "created at this `time` or later: 2027-01-31, 2027-01-31T14:30 (UTC), or 90m or 7d for that long ago",
 		"before":   "created before this `time`",
 	} {
 		c.flags.Func(name, usage, func(value string) error {
@@ -112,17 +112,17 @@ func show(c *invocation) func(string) error {
 }
 
 // act posts an action on one operation, and prints what became of it.
-func (c *invocation) act(route, id string, d api.Decision) error {
+func (c *invocation) act(route, id string, d api.Decision, forPeople func(*screen, api.Detail)) error {
 	op, err := fetch[api.Detail](c, route, named(id), decisionPayload(d))
 	if err != nil {
 		return err
 	}
-	return output(c, op, printOutcome, op.InDoubt || op.Review != "")
+	return output(c, op, forPeople, op.InDoubt || op.Review != "")
 }
 
 func reconcile(c *invocation) func(string) error {
 	c.printing(short)
-	return func(id string) error { return c.act("reconcile", id, api.Decision{}) }
+	return func(id string) error { return c.act("reconcile", id, api.Decision{}, printReconciled) }
 }
 
 func resolve(c *invocation) func(string) error {
@@ -154,7 +154,7 @@ func resolve(c *invocation) func(string) error {
 		case d.Reason == "" || d.Revision < 1:
 			return usageError(`give a -reason, and the -revision that "idem show" printed`)
 		}
-		return c.act("resolve", id, d)
+		return c.act("resolve", id, d, printOutcome)
 	}
 }
 
@@ -174,7 +174,7 @@ func cancel(c *invocation) func(string) error {
 			}
 			d.Revision = op.Revision
 		}
-		return c.act("cancel", id, d)
+		return c.act("cancel", id, d, printOutcome)
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"time"
 
@@ -111,6 +112,7 @@ func (c *invocation) saveTo(path string) func(io.Reader) error {
 			return err
 		}
 		defer os.Remove(partial.Name())
+		csv = io.MultiReader(strings.NewReader("\ufeff"), csv) // Without it, Excel does not read UTF-8.
 		if err := errors.Join(copyExport(partial, csv, false), partial.Close()); err != nil {
 			return err
 		}

@@ -72,7 +72,7 @@ func TestExitCodesFollowAnOperationToItsEnd(t *testing.T) {
 	require.Regexp(t, `OP-18 +unknown +- +1,250 EUR`, s.run(exitOK, "list"))
 	require.Contains(t, s.run(exitOK, "show", "OP-18"), "-revision 2")
 	s.run(exitOK, "stats", "-check")
-	s.run(exitAttention, "reconcile", "OP-18")
+	require.Contains(t, s.run(exitAttention, "reconcile", "OP-18"), "Not every provider can be asked")
 	s.run(exitAttention, "cancel", "OP-18", "-reason", "Withdrawn")
 	s.run(exitAttention, "stats", "-check")
 	resolve := []string{"resolve", "OP-18", "-as", "executed", "-reason", "Seen", "-revision"}
@@ -90,8 +90,9 @@ func TestExportComesBackAsDecisions(t *testing.T) {
 	s.run(exitOK, "export", "-o", file)
 	exported, err := os.ReadFile(file)
 	require.NoError(t, err)
+	require.Equal(t, "\ufeff"+s.run(exitOK, "export"), string(exported), "a file is for a spreadsheet, and a pipe for a script")
 	s.stdin = strings.Replace(string(exported), "OP-18,2,,", "OP-18,2,executed,Seen", 1)
-	require.Contains(t, s.run(exitOK, "resolve", "-file", "-", "-dry-run"), "nothing has changed")
+	require.Regexp(t, `(?s)EUR +to apply.*1 to apply.*nothing has changed`, s.run(exitOK, "resolve", "-file", "-", "-dry-run"))
 	require.Contains(t, s.run(exitOK, "resolve", "-file", "-"), "1 applied")
 }
 

@@ -13,6 +13,7 @@ import (
 	"text/tabwriter"
 	"unicode"
 
+	"github.com/idem/idem"
 	api "github.com/idem/idem/internal/consoleapi"
 )
 
@@ -121,6 +122,16 @@ func printOutcome(s *screen, op api.Detail) {
 	s.paragraph("", op.Advice.Title+". "+op.Advice.Meaning)
 }
 
+// printReconciled keeps a provider that has no lookup from looking as if it found nothing.
+func printReconciled(s *screen, op api.Detail) {
+	if n := len(op.History); n > 0 && op.History[n-1].Source == idem.SourceLookup {
+		s.row(op.History[n-1].Summary + ".")
+	} else {
+		s.row("Nothing new was learnt. Not every provider can be asked.")
+	}
+	printOutcome(s, op)
+}
+
 func printDetail(s *screen, op api.Detail) {
 	printOutcome(s, op)
 	for i, step := range op.Advice.Steps {
@@ -208,10 +219,16 @@ func printDecisions(s *screen, d api.Decisions) {
 	if len(d.Rows) > 0 {
 		s.row("LINE", "ID", "AMOUNT", "RESULT", "DETAIL")
 	}
-	for _, row := range d.Rows {
-		s.row(strconv.Itoa(row.Line), dash(row.ID), dash(api.Money(row.Amount, row.Currency)), string(row.Result), row.Message)
+	word := func(r api.Result) string {
+		if r == api.Applied && d.DryRun {
+			return "to apply"
+		}
+		return string(r)
 	}
-	s.row(fmt.Sprintf("%d applied, %d refused, %d unchanged, %d without a decision.", d.Applied, d.Refused, d.Unchanged, d.Undecided))
+	for _, row := range d.Rows {
+		s.row(strconv.Itoa(row.Line), dash(row.ID), dash(api.Money(row.Amount, row.Currency)), word(row.Result), row.Message)
+	}
+	s.row(fmt.Sprintf("%d %s, %d refused, %d unchanged, %d without a decision.", d.Applied, word(api.Applied), d.Refused, d.Unchanged, d.Undecided))
 	if d.DryRun {
 		s.row(dryRunNote)
 	}

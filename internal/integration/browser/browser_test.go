@@ -4,6 +4,7 @@ package browser_test
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"log/slog"
 	"net/http"
@@ -38,6 +39,7 @@ type desk struct {
 	url    string
 	client *idem.Client
 	stripe *idemtest.Stripe
+	adyen  *idemtest.Adyen
 	clock  *idemtest.Clock
 }
 
@@ -47,11 +49,12 @@ func newDesk(t *testing.T) *desk {
 		t.Skip("chromium is not on PATH")
 	}
 	d := &desk{T: t, clock: idemtest.NewClock(time.Date(2027, 1, 4, 9, 0, 0, 0, time.UTC))}
-	d.stripe = idemtest.NewStripe(idemtest.StripeConfig{Now: d.clock.Now})
+	d.stripe = idemtest.StartStripe(t, idemtest.StripeConfig{Now: d.clock.Now})
+	d.adyen = idemtest.StartAdyen(t, idemtest.AdyenConfig{Now: d.clock.Now})
 	quiet := slog.New(slog.DiscardHandler)
 	d.client, err = idem.New(idem.Config{
-		Store: memstore.New(), Secret: idem.NewSecret(), Providers: []idem.Provider{d.stripe.Provider()},
-		HTTP: d.stripe.Client(), Retry: idem.RetryPolicy{Attempts: 1}, Now: d.clock.Now, Logger: quiet,
+		Store: memstore.New(), Secret: idem.NewSecret(), Providers: []idem.Provider{d.stripe.Provider(), d.adyen.Provider()},
+		Retry: idem.RetryPolicy{Attempts: 1}, Now: d.clock.Now, Logger: quiet,
 	})
 	require.NoError(t, err)
 	pages, err := console.New(console.Config{Client: d.client, Logger: quiet, Authorize: func(*http.Request) (console.User, error) {
@@ -149,6 +152,26 @@ func TestDecisionsAreTriedFirstAndThenApplied(t *testing.T) {
 	require.Equal(t, []string{"OP-18 succeeded"}, d.work())
 }
 
+func TestReportIsTriedFirstAndThenImported(t *testing.T) {
+	d := newDesk(t)
+	d.adyen.Inject(idemtest.LoseAnswer())
+	req, err := http.NewRequest(http.MethodPost, d.adyen.URL()+"/payments", strings.NewReader(
+		`{"merchantAccount":"M","amount":{"value":1200,"currency":"EUR"},"returnUrl":"https://shop.example","paymentMethod":{"type":"scheme"}}`))
+	require.NoError(t, err)
+	_, err = d.client.Do(t.Context(), idem.Intent{ID: "payment-20417", Amount: decimal.NewFromInt(12), Currency: "EUR"}, req)
+	require.ErrorIs(t, err, idem.ErrUnknown)
+	file, err := os.Create(filepath.Join(t.TempDir(), "report.csv"))
+	require.NoError(t, err)
+	require.NoError(t, errors.Join(d.adyen.WritePaymentAccountingReport(file), file.Close()))
+
+	d.load(chromedp.Navigate(d.url + "?page=report"))
+	require.Contains(t, d.load(chromedp.SetUploadFiles(css("[type=file]"), []string{file.Name()}), chromedp.Click(css(".chooser button"))), "1 settled")
+	d.inspect("report-checked")
+	require.Empty(t, d.work())
+	require.Contains(t, d.load(chromedp.Click(css("#apply"))), "Imported")
+	require.Equal(t, []string{"payment-20417 succeeded"}, d.work())
+}
+
 // inspect requires the page to be styled, free of scripts and no wider than its
 // window, both on a light desktop and on a dark phone.
 func (d *desk) inspect(name string) {
@@ -169,6 +192,8 @@ func (d *desk) inspect(name string) {
 		require.Equal(d, look.background, evaluate[string](d, "getComputedStyle(document.body).backgroundColor"), name)
 		require.LessOrEqual(d, evaluate[int64](d, "document.documentElement.scrollWidth"), look.width, name)
 		require.Zero(d, evaluate[int](d, "document.scripts.length"), name)
+		require.False(d, evaluate[bool](d, `[...document.querySelectorAll(".rows a")].some(a => a.scrollWidth > a.clientWidth)`),
+			"%s cuts an ID short", name)
 	}
 }
 
