@@ -87,6 +87,15 @@ func (op *Operation) hasSeen(source Source, id string) bool {
 	return id != "" && slices.ContainsFunc(op.History, func(e Entry) bool { return e.ID == id && e.Source == source })
 }
 
+// decidedKnowing reports whether a person has resolved op with the same word on
+// the same object already in its history.
+func (op *Operation) decidedKnowing(e *Evidence) bool {
+	i := slices.IndexFunc(op.History, func(old Entry) bool { return e.Ref != "" && old.Ref == e.Ref && old.Outcome == e.Outcome })
+	return i >= 0 && slices.ContainsFunc(op.History[i+1:], func(later Entry) bool {
+		return later.Source == SourceOperator && later.Outcome != OutcomeUnknown
+	})
+}
+
 // lastChange is the revision that added the last entry. Later revisions hold
 // nothing that a person who saw that one would need to know.
 func (op *Operation) lastChange() int64 {

@@ -305,6 +305,17 @@ func TestEveryOutcomeIsTold(t *testing.T) {
 		op = w.is("out-1", idem.Succeeded)
 		require.Equal(t, idem.ReviewDuplicate, op.Review)
 		require.Equal(t, []string{"tr_1", "tr_2"}, []string{op.ProviderRef, op.History[len(op.History)-1].Ref})
+
+		_, err := w.resolve("out-1", idem.Succeeded)
+		require.NoError(t, err)
+		for _, row := range []struct {
+			ref  string
+			want idem.Review
+		}{{"tr_2", ""}, {"tr_3", idem.ReviewDuplicate}} {
+			_, err = w.Apply(w.ctx, idem.SourceReport, []idem.Evidence{{ID: row.ref, Ref: row.ref, Key: op.Key, Kind: op.Kind, Scope: op.Scope, Outcome: idem.OutcomeExecuted}})
+			require.NoError(t, err)
+			require.Equal(t, row.want, w.get("out-1").Review, "a report reopens only what the person did not know")
+		}
 	})
 	t.Run("Resolve needs an actor, a reason, the revision, and no attempt on its way", func(t *testing.T) {
 		w := newWorld(t)

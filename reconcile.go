@@ -119,6 +119,8 @@ func (op *Operation) objectionTo(f *fact) Review {
 	switch {
 	case !f.hasObject() && !declined, declined && op.State.void(), op.aboutAnotherObject(f):
 		return ""
+	case f.source == SourceReport && op.State.Settled() && f.fitsMoney(op) && op.decidedKnowing(&f.Evidence):
+		return "" // a report restates what events have told
 	case op.State.void():
 		if f.Outcome == OutcomePending && op.ProviderRef != "" && !op.otherRef(&f.Evidence) {
 			return "" // old news of the object that has failed since

@@ -22,7 +22,7 @@ type Stats struct {
 	InDoubt map[string]decimal.Decimal
 	// OldestDoubt is when the oldest of those came into doubt, or zero.
 	OldestDoubt time.Time
-	// WindowsClosing counts Unknown operations whose window closes within an hour.
+	// WindowsClosing counts Unknown operations whose last chance of a resend is within an hour.
 	WindowsClosing int
 }
 
@@ -52,7 +52,7 @@ func (c *Client) Stats(ctx context.Context) (Stats, error) {
 		since := op.Flagged
 		if op.State == Unknown {
 			since = op.Since
-			if left := op.WindowCloses.Sub(stats.At); left > 0 && left <= time.Hour {
+			if left := op.WindowCloses.Sub(stats.At); left > 0 && left <= time.Hour && !op.Stopped {
 				stats.WindowsClosing++
 			}
 		}

@@ -235,6 +235,12 @@ func TestStatsAndTransitions(t *testing.T) {
 	require.Equal(t, "map[EUR:30 USD:100]", fmt.Sprint(stats.InDoubt))
 	require.Equal(t, epoch, stats.OldestDoubt)
 	require.Equal(t, 1, stats.WindowsClosing)
+
+	_, err = w.Cancel(w.ctx, "out-1")
+	require.ErrorIs(t, err, idem.ErrUnknown)
+	stats, err = w.Stats(w.ctx)
+	require.NoError(t, err)
+	require.Zero(t, stats.WindowsClosing, "it will not be resent anyway")
 }
 
 func TestADryRunSeesItsOwnChangesAndStoresNone(t *testing.T) {
