@@ -63,7 +63,7 @@ const maxPage = 1000
 func (c *Client) list(ctx context.Context, q Query) ([]*Operation, error) {
 	ops, err := c.cfg.Store.List(ctx, q)
 	if err != nil {
-		return nil, newError(ErrUnknown, nil, "could not list operations").because(err)
+		return ops, newError(ErrUnknown, nil, "could not list operations").because(err)
 	}
 	return ops, nil
 }
@@ -75,6 +75,7 @@ func (c *Client) All(ctx context.Context, q Query) iter.Seq2[*Operation, error] 
 		for page, err := range c.pages(ctx, q) {
 			if err != nil {
 				yield(nil, err)
+				return
 			}
 			for _, op := range page {
 				if !yield(op, nil) {

@@ -50,7 +50,7 @@ func (w *worker) newsLane(handler Handler) *lane {
 	l := w.newLane()
 	l.pass = func() {
 		l.due(Query{NewsDue: l.Now()}, func(op *Operation) bool {
-			return l.start(&l.tasks, func() { l.tell(op, handler) })
+			return l.startOn(&l.tasks, op, func() { l.tell(op, handler) })
 		})
 	}
 	return l
@@ -61,7 +61,7 @@ func (l *lane) tell(due *Operation, handler Handler) {
 	op := due.advance(l.Now())
 	op.TellAt = op.Updated.Add(handlerLease)
 	op.Tells++
-	err := l.save(l.ctx, due, op)
+	err := l.claim(due, op)
 	if err == nil {
 		err = l.warnSuccessors(l.ctx, op)
 	}

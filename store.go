@@ -28,7 +28,8 @@ type Store interface {
 	// Get returns the operation, or [ErrNotFound].
 	Get(ctx context.Context, id string) (*Operation, error)
 	// List returns the first operations that match q, in the order of
-	// [Query.Cursor]: all of them if Limit is 0.
+	// [Query.Cursor]: all of them if Limit is 0. Beside an error about records that
+	// it cannot read, it may return that many of the others, for the worker to go on with.
 	List(ctx context.Context, q Query) ([]*Operation, error)
 }
 

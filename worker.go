@@ -80,6 +80,7 @@ const (
 	stopGrace = 5 * time.Second
 	// lookupLease keeps other pods from making the same listings.
 	lookupLease = 5 * time.Minute
+	hookLease   = time.Minute
 	// lookupBatch is for operations that are not in doubt. Each is read by its
 	// reference, so they have no listing to share.
 	lookupBatch = 100

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -34,6 +35,16 @@ func (w *world) runFor(d time.Duration, pods int, handler idem.Handler) {
 }
 
 func (w *world) reads() int { return len(w.stripe.Requests()) - w.stripe.WriteCount() }
+
+// lockingStore never gets to update some rows.
+type lockingStore struct{ idem.Store }
+
+func (s lockingStore) Update(ctx context.Context, op *idem.Operation) error {
+	if strings.HasPrefix(op.ID, "locked") {
+		<-ctx.Done()
+	}
+	return s.Store.Update(ctx, op)
+}
 
 func TestWorker(t *testing.T) {
 	inBubble(t, "pods share the work with no leader", func(t *testing.T, w *world) {
@@ -88,6 +99,43 @@ func TestWorker(t *testing.T) {
 		}
 		w.runFor(time.Hour, 1, nil)
 		require.Less(t, w.reads(), 200, "an hour of polling costs less than one read for each")
+	})
+	inBubble(t, "a limiter's tokens are not wasted", func(t *testing.T, w *world) {
+		tokens := time.NewTicker(200 * time.Millisecond)
+		defer tokens.Stop()
+		for i := range 60 {
+			w.enqueue(w.transfer(fmt.Sprint("out-", i), 1))
+		}
+		w.restart(func(c *idem.Config) {
+			c.BeforeSend = func(ctx context.Context, _ *idem.Operation) error {
+				select {
+				case <-tokens.C:
+				case <-ctx.Done():
+				}
+				return ctx.Err()
+			}
+		})
+		w.runFor(10100*time.Millisecond, 3, nil)
+		w.effects(50)
+		w.runFor(2100*time.Millisecond, 1, nil) // what was claimed at the stop has been given back
+		w.effects(60)
+	})
+	inBubble(t, "locked rows do not stall the news", func(t *testing.T, w *world) {
+		for i := range 40 {
+			w.expect(idem.Succeeded, w.transfer(fmt.Sprint("locked-", i), 1))
+		}
+		w.expect(idem.Succeeded, w.transfer("out-1", 1))
+		w.restart(func(c *idem.Config) { c.Store = lockingStore{c.Store} })
+		w.runFor(time.Second, 1, func(context.Context, *idem.Operation) error { return nil })
+		require.Zero(t, w.get("out-1").News)
+	})
+	inBubble(t, "a stop gives back the lookups that it has claimed", func(t *testing.T, w *world) {
+		w.lose(idemtest.LoseAnswer().Times(3), w.transfer("out-1", 1))
+		time.Sleep(day)
+		w.stripe.InjectReads(idemtest.Hang())
+		w.runFor(time.Second, 1, nil)
+		w.runFor(time.Second, 1, nil)
+		w.is("out-1", idem.Succeeded)
 	})
 	inBubble(t, "a stop saves what is in flight and starts nothing", func(t *testing.T, w *world) {
 		w.restart(func(c *idem.Config) { c.Worker.Concurrency = 1 })

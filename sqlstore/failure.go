@@ -24,7 +24,7 @@ const (
 	disconnected                // as unexplained, but another connection may work
 	rejected                    // nothing was written, perhaps because of a single row
 	contended                   // nothing was written, because another transaction has a row
-	busy                        // nothing was written, because another transaction has the whole database
+	busy                        // nothing was written, because others have the whole database, or all of its connections
 	readOnly
 	unmigrated
 )

@@ -6,6 +6,8 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"io"
+	"net"
 	"strconv"
 )
 
@@ -200,6 +202,10 @@ func (p *postgres) classify(err error) failure {
 	switch state {
 	case "40001", "40P01", "55P03": // serialization failure, deadlock, lock timeout
 		return contended
+	case "53300": // too many connections
+		return busy
+	case "57P01", "57P02": // the server has ended the session
+		return disconnected
 	case "25006":
 		return readOnly
 	case "42P01", "3F000": // no such table, or schema
@@ -210,6 +216,12 @@ func (p *postgres) classify(err error) failure {
 	switch state[:min(2, len(state))] {
 	case "21", "22", "23", "42", "54", "P0": // bad data, a constraint, a policy, a limit, a trigger
 		return rejected
+	case "08":
+		return disconnected
+	}
+	// A server that cannot be dialled is reported at once.
+	if broken := (*net.OpError)(nil); errors.Is(err, io.ErrUnexpectedEOF) || (errors.As(err, &broken) && broken.Op != "dial") {
+		return disconnected
 	}
 	return unexplained
 }

@@ -104,7 +104,7 @@ func pack(writes []*write, buf *[]byte) string {
 // arrays are not copied to a temporary store first.
 func unnest(create bool, parts, packed string) string {
 	array := func(n int, elements string) string {
-		return fmt.Sprintf("unnest(convert_from(substr(%[1]s::bytea, (%[2]s::int[])[%[3]d], (%[2]s::int[])[%[4]d]), 'UTF8')::%[5]s[])",
+		return fmt.Sprintf("unnest(convert_from(substr(%[1]s::bytea, (%[2]s::int[])[%[3]d], (%[2]s::int[])[%[4]d]), pg_client_encoding())::%[5]s[])",
 			packed, parts, 2*n-1, 2*n, elements)
 	}
 	c := written(create)

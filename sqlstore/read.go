@@ -2,6 +2,7 @@ package sqlstore
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"database/sql"
 	"slices"
@@ -113,16 +114,27 @@ func (s *Store) List(ctx context.Context, q idem.Query) (ops []*idem.Operation, 
 	return ops, s.explain(err)
 }
 
+// list reads past records that it cannot decode, so that one does not stop the
+// worker for good, and returns the first such error beside the others.
 func (s *Store) list(ctx context.Context, from session, q *idem.Query) ([]*idem.Operation, error) {
-	var ops []*idem.Operation
-	var record []byte
-	statement, args := selectMatches(s.dialect, q)
-	if err := from.query(ctx, statement, args, []any{&record}, func() error {
-		op, err := decode(record)
-		ops = append(ops, op)
-		return err
-	}); err != nil {
-		return nil, err
+	for wider := *q; ; {
+		var ops []*idem.Operation
+		var record []byte
+		var unreadable error
+		rows := 0
+		statement, args := selectMatches(s.dialect, &wider)
+		if err := from.query(ctx, statement, args, []any{&record}, func() error {
+			op, err := decode(record)
+			if rows, unreadable = rows+1, cmp.Or(unreadable, err); err == nil && (q.Limit == 0 || len(ops) < q.Limit) {
+				ops = append(ops, op)
+			}
+			return nil
+		}); err != nil {
+			return nil, err
+		}
+		if len(ops) >= q.Limit || rows < wider.Limit {
+			return ops, unreadable
+		}
+		wider.Limit *= 2
 	}
-	return ops, nil
 }

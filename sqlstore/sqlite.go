@@ -19,6 +19,9 @@ type sqlite struct {
 	db    *sql.DB
 	table table
 	one   statements
+	// writer queues this process's writers in order. SQLite's own wait is a
+	// poll, which a busy neighbour can win for ever.
+	writer chan struct{}
 
 	mu             sync.Mutex
 	create, update *sql.Stmt
@@ -38,9 +41,9 @@ var sqliteTypes = [...]string{
 }
 
 func newSQLite(db *sql.DB, t table) *sqlite {
-	s := &sqlite{db: db, table: t}
+	s := &sqlite{db: db, table: t, writer: make(chan struct{}, 1)}
 	s.one = statements{
-		create: fmt.Sprintf("INSERT OR IGNORE INTO %s (%s) VALUES (%s)", t.quoted(""), names(withRecord(true)), params(s, withRecord(true))),
+		create: fmt.Sprintf("INSERT INTO %s (%s) VALUES (%s) ON CONFLICT DO NOTHING", t.quoted(""), names(withRecord(true)), params(s, withRecord(true))),
 		update: "UPDATE OR IGNORE " + t.quoted("") + " " + compareAndSwap(s),
 	}
 	return s
@@ -80,11 +83,11 @@ func (s *sqlite) commit(ctx context.Context, writes []*write) error {
 	if err != nil {
 		return err
 	}
-	conn, err := connect(ctx, s.db)
+	conn, err := s.takeTurn(ctx)
 	if err != nil {
 		return err
 	}
-	defer conn.Close()
+	defer s.endTurn(conn)
 	// A driver watches a context with a goroutine. That is worth it only for the
 	// first write, which may have to wait for the lock.
 	unwatched := context.WithoutCancel(ctx)
@@ -109,6 +112,32 @@ func (s *sqlite) commit(ctx context.Context, writes []*write) error {
 		w.result, ctx = outcome(rows), unwatched
 	}
 	return tx.Commit()
+}
+
+// takeTurn returns a connection for this process's one writer.
+func (s *sqlite) takeTurn(ctx context.Context) (*sql.Conn, error) {
+	select {
+	case s.writer <- struct{}{}: // which spares a lone writer the timer
+	default:
+		select {
+		case s.writer <- struct{}{}:
+		case <-time.After(patience):
+			return nil, errors.New("database is locked by a transaction from Begin")
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+	conn, err := connect(ctx, s.db)
+	if err != nil {
+		<-s.writer
+	}
+	return conn, err
+}
+
+// endTurn waits for a transaction on conn to end.
+func (s *sqlite) endTurn(conn *sql.Conn) {
+	conn.Close()
+	<-s.writer
 }
 
 // rowError is from before the commit, so nothing was written.
@@ -152,9 +181,12 @@ func (s *sqlite) configure(ctx context.Context, conn *sql.Conn) error {
 		return err
 	}
 	// Keys and references scatter over their indexes. A longer log copies each such
-	// page to the database less often. A size that the user chose is kept.
-	pages, err := queryOne[int](ctx, sqlSession{conn}, "PRAGMA wal_autocheckpoint")
-	if err == nil && pages == defaultCheckpoint {
+	// page to the database less often. A size that the user chose is kept, and so is
+	// the default where the pool's other connections would checkpoint with no sync.
+	pages, pagesErr := queryOne[int](ctx, sqlSession{conn}, "PRAGMA wal_autocheckpoint")
+	level, levelErr := queryOne[int](ctx, sqlSession{conn}, "PRAGMA synchronous")
+	err := errors.Join(pagesErr, levelErr)
+	if err == nil && pages == defaultCheckpoint && level > 0 {
 		_, err = conn.ExecContext(ctx, fmt.Sprint("PRAGMA wal_autocheckpoint = ", 4*defaultCheckpoint))
 	}
 	if err != nil {

@@ -27,16 +27,17 @@ func PgxTx[Tag pgxTag, Rows pgxRows](s *Store, tx pgxTx[Tag, Rows]) idem.Store {
 // string says. On SQLite it is durable, and has waited for the write lock, so
 // that it can read first and write later. On PostgreSQL it is a plain BeginTx.
 func (s *Store) Begin(ctx context.Context) (tx *sql.Tx, err error) {
-	if _, plain := s.dialect.(*postgres); plain {
-		return s.db.BeginTx(ctx, nil)
-	}
 	err = s.retry(ctx, func() error {
-		conn, err := connect(ctx, s.db)
+		file, ok := s.dialect.(*sqlite)
+		if !ok {
+			tx, err = s.db.BeginTx(ctx, nil)
+			return err
+		}
+		conn, err := file.takeTurn(ctx)
 		if err != nil {
 			return err
 		}
-		// Close waits for the transaction to end.
-		defer func() { go conn.Close() }()
+		defer func() { go file.endTurn(conn) }()
 		if tx, err = s.dialect.begin(ctx, conn); err != nil {
 			return err
 		}

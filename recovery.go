@@ -1,106 +1,10 @@
 package idem
 
 import (
-	"errors"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 )
-
-// lane is one kind of work, with slots of its own.
-type lane struct {
-	*worker
-	pass  func()
-	slots chan struct{}
-	tasks sync.WaitGroup
-	// listing is held during a lookup of doubts. Those that come due meanwhile
-	// stay due, and share the next one.
-	listing sync.Mutex
-	lost    atomic.Pointer[Operation] // the last that another pod claimed first
-	done    atomic.Int64              // in this pass
-}
-
-func (w *worker) newLane() *lane {
-	return &lane{worker: w, slots: make(chan struct{}, w.cfg.Worker.Concurrency)}
-}
-
-// start runs task once a slot is free, unless the worker is stopping.
-func (l *lane) start(group *sync.WaitGroup, task func()) bool {
-	select {
-	case l.slots <- struct{}{}:
-	case <-l.starting.Done():
-		return false
-	}
-	if l.starting.Err() != nil {
-		<-l.slots
-		return false
-	}
-	group.Go(func() {
-		defer func() { <-l.slots }()
-		task()
-	})
-	return true
-}
-
-// each runs do for n items at the lane's concurrency, even while it is stopping.
-func (l *lane) each(n int, do func(i int)) {
-	var group sync.WaitGroup
-	workers := min(n, cap(l.slots))
-	for first := range workers {
-		group.Go(func() {
-			for i := first; i < n; i += workers {
-				do(i)
-			}
-		})
-	}
-	group.Wait()
-}
-
-// due calls visit for each operation that q selects, until it returns false.
-func (l *lane) due(q Query, visit func(*Operation) bool) {
-	for page, err := range l.pages(l.starting, q) {
-		if err != nil {
-			l.count(nil, nil, err, nil)
-		}
-		for _, op := range page {
-			// Pods that read the same page would fight over every row of it. The
-			// loser moves on, and the next pass finds whatever both have left.
-			if lost := l.lost.Swap(nil); lost != nil && l.endless && slices.Contains(page, lost) {
-				break
-			}
-			if !visit(op) {
-				return
-			}
-		}
-	}
-}
-
-// count is the worker's, and notes for the lane how its claim on before went.
-func (l *lane) count(before, after *Operation, err error, add func(*Summary)) {
-	if errors.Is(err, ErrConflict) {
-		l.lost.Store(before)
-	} else if err == nil {
-		l.done.Add(1)
-	}
-	l.worker.count(before, after, err, add)
-}
-
-// run makes passes until the worker stops.
-func (l *lane) run() {
-	for poll := l.cfg.Worker.Poll; l.starting.Err() == nil; {
-		l.done.Store(0)
-		began := time.Now()
-		switch l.pass(); {
-		case l.done.Load() == 0:
-			// Finding nothing is slow beside another lane's backlog, so do it less often.
-			sleep(l.starting, min(max(poll, 20*time.Since(began)), 10*poll))
-		case l.done.Load() <= 4*int64(cap(l.slots)):
-			sleep(l.starting, poll)
-		}
-	}
-	l.tasks.Wait()
-}
 
 // lanes gives each provider one for its doubts and one for the rest, so that
 // neither a slow provider nor a long queue lets a window close.
@@ -140,7 +44,7 @@ func (l *lane) passDoubts(q Query) {
 	var sending sync.WaitGroup
 	futile := make([]*Operation, len(sends))
 	for i, op := range sends {
-		l.start(&sending, func() {
+		l.startOn(&sending, op, func() {
 			if op = l.fresh(op); op != nil {
 				futile[i] = l.work(op)
 			}
@@ -181,7 +85,7 @@ func (l *lane) passInOrder(q Query) {
 	}
 	l.due(q, func(op *Operation) bool {
 		if decide(op, l.rules(op), q.WorkDue) != StepLookup {
-			return l.start(&l.tasks, func() { l.work(op) })
+			return l.startOn(&l.tasks, op, func() { l.work(op) })
 		}
 		if lookups = append(lookups, op); len(lookups) == lookupBatch {
 			flush()
@@ -200,12 +104,24 @@ func (l *lane) work(op *Operation) *Operation {
 	}
 	if step != StepSend || (op.State == Ready && !op.Enqueued) || now.Before(op.NotBefore) {
 		next := touch(op, r, now)
-		l.count(op, next, l.save(l.ctx, op, next), nil)
+		l.count(op, next, l.claim(op, next), nil)
 		return nil
+	}
+	if l.cfg.BeforeSend != nil {
+		// The hook may wait for a limiter, whose tokens other pods would waste on op.
+		claimed := postpone(op, now, now.Add(hookLease))
+		if err := l.claim(op, claimed); err != nil {
+			l.count(op, nil, err, nil)
+			return nil
+		}
+		op = claimed
 	}
 	a := &attempt{gate: l.starting}
 	next, err := l.resend(l.ctx, op, a)
 	l.count(op, next, err, func(s *Summary) { s.Sent += next.Attempts - op.Attempts })
+	if err == nil && next == op && l.cfg.BeforeSend != nil {
+		l.release(op)
+	}
 	if err == nil && a.answer.futile() && r.Lookup && next.State == Unknown {
 		return next
 	}
@@ -223,8 +139,8 @@ func (l *lane) lookUp(ops []*Operation, load func(*Operation) *Operation) {
 		if op = load(op); op == nil {
 			return
 		}
-		claimed := op.advance(l.Now())
-		claimed.NextAt = claimed.Updated.Add(lookupLease)
+		now := l.Now()
+		claimed := postpone(op, now, now.Add(lookupLease))
 		if err := l.save(l.ctx, op, claimed); err != nil {
 			l.count(op, nil, err, nil)
 			return
@@ -234,7 +150,13 @@ func (l *lane) lookUp(ops []*Operation, load func(*Operation) *Operation) {
 	if ops = only(ops, func(op *Operation) bool { return op != nil }); ops == nil {
 		return
 	}
-	for i, q := range l.lookup(l.ctx, ops, l.each) {
+	inquiries := l.lookup(l.ctx, ops, l.each)
+	l.each(len(ops), func(i int) {
+		if inquiries[i].op == ops[i] && l.starting.Err() != nil {
+			l.release(ops[i])
+		}
+	})
+	for i, q := range inquiries {
 		l.count(ops[i], q.op, q.err, func(s *Summary) {
 			if s.LookedUp++; q.cause != nil {
 				s.Errors++
@@ -242,4 +164,16 @@ func (l *lane) lookUp(ops []*Operation, load func(*Operation) *Operation) {
 			}
 		})
 	}
+}
+
+// release gives back a claim that was not used. If that fails, the claim runs out.
+func (l *lane) release(claimed *Operation) {
+	now := l.Now()
+	_ = l.save(l.detached(l.ctx), claimed, postpone(claimed, now, now))
+}
+
+func postpone(op *Operation, now, until time.Time) *Operation {
+	next := op.advance(now)
+	next.NextAt = until
+	return next
 }
