@@ -100,7 +100,7 @@ func TestWorker(t *testing.T) {
 		w.runFor(time.Hour, 1, nil)
 		require.Less(t, w.reads(), 200, "an hour of polling costs less than one read for each")
 	})
-	inBubble(t, "a limiter's tokens are not wasted", func(t *testing.T, w *world) {
+	inBubble(t, "a limiter's tokens are not wasted", func(_ *testing.T, w *world) {
 		tokens := time.NewTicker(200 * time.Millisecond)
 		defer tokens.Stop()
 		for i := range 60 {
@@ -129,7 +129,7 @@ func TestWorker(t *testing.T) {
 		w.runFor(time.Second, 1, func(context.Context, *idem.Operation) error { return nil })
 		require.Zero(t, w.get("out-1").News)
 	})
-	inBubble(t, "a stop gives back the lookups that it has claimed", func(t *testing.T, w *world) {
+	inBubble(t, "a stop gives back the lookups that it has claimed", func(_ *testing.T, w *world) {
 		w.lose(idemtest.LoseAnswer().Times(3), w.transfer("out-1", 1))
 		time.Sleep(day)
 		w.stripe.InjectReads(idemtest.Hang())
