@@ -32,8 +32,9 @@ type sqlite struct {
 const (
 	busyTimeout       = 5 * time.Second
 	maxConfigured     = 16
-	defaultCheckpoint = 1000 // pages
-	syncFull          = 2    // as PRAGMA synchronous reports it
+	defaultCheckpoint = 1000  // pages
+	defaultCache      = -2000 // KiB, which SQLite writes as a negative number
+	syncFull          = 2     // as PRAGMA synchronous reports it
 )
 
 var sqliteTypes = [...]string{
@@ -180,16 +181,7 @@ func (s *sqlite) configure(ctx context.Context, conn *sql.Conn) error {
 	if _, err := conn.ExecContext(ctx, "PRAGMA fullfsync = ON"); err != nil {
 		return err
 	}
-	// Keys and references scatter over their indexes. A longer log copies each such
-	// page to the database less often. A size that the user chose is kept, and so is
-	// the default where the pool's other connections would checkpoint with no sync.
-	pages, pagesErr := queryOne[int](ctx, sqlSession{conn}, "PRAGMA wal_autocheckpoint")
-	level, levelErr := queryOne[int](ctx, sqlSession{conn}, "PRAGMA synchronous")
-	err := errors.Join(pagesErr, levelErr)
-	if err == nil && pages == defaultCheckpoint && level > 0 {
-		_, err = conn.ExecContext(ctx, fmt.Sprint("PRAGMA wal_autocheckpoint = ", 4*defaultCheckpoint))
-	}
-	if err != nil {
+	if err := tune(ctx, sqlSession{conn}); err != nil {
 		return err
 	}
 	mode, err := queryOne[string](ctx, sqlSession{conn}, "PRAGMA journal_mode = WAL")
@@ -203,6 +195,24 @@ func (s *sqlite) configure(ctx context.Context, conn *sql.Conn) error {
 	defer s.mu.Unlock()
 	s.configured = slices.Insert(s.configured[:min(len(s.configured), maxConfigured-1)], 0, identity)
 	return nil
+}
+
+// tune is for keys and references, which scatter over their indexes: a larger cache
+// keeps the upper pages, and a longer log copies each page to the database less
+// often. It changes only what is at SQLite's default.
+func tune(ctx context.Context, conn session) error {
+	cache, cacheErr := queryOne[int](ctx, conn, "PRAGMA cache_size")
+	pages, pagesErr := queryOne[int](ctx, conn, "PRAGMA wal_autocheckpoint")
+	level, levelErr := queryOne[int](ctx, conn, "PRAGMA synchronous")
+	err := errors.Join(cacheErr, pagesErr, levelErr)
+	if err == nil && cache == defaultCache {
+		_, err = conn.exec(ctx, fmt.Sprint("PRAGMA cache_size = ", 8*defaultCache))
+	}
+	// Not where it would leave checkpoints to connections of the pool that never sync.
+	if err == nil && pages == defaultCheckpoint && level > 0 {
+		_, err = conn.exec(ctx, fmt.Sprint("PRAGMA wal_autocheckpoint = ", 4*defaultCheckpoint))
+	}
+	return err
 }
 
 // waitWhenBusy gives the connection a busy timeout, and keeps a longer one.
