@@ -35,7 +35,7 @@ type payout struct {
 var (
 	validID      = regexp.MustCompile(`^[A-Za-z0-9][\w.-]{0,99}$`)
 	validAccount = regexp.MustCompile(`^acct_\w{1,100}$`)
-	// All of these count in hundredths.
+	// All of these count in hundredths. For others, ask providers.StripeUnits.
 	currencies = []string{"EUR", "GBP", "USD"}
 )
 
