@@ -8,7 +8,8 @@ import (
 
 // Enqueue records the action as Do would, and leaves the sending to the worker.
 // A repeat changes nothing. It returns [ErrFailed] or [ErrCanceled] for an ID that
-// will never execute, and otherwise nil once the record is durable.
+// will never execute, and [ErrUnknown] if that state is under review. Otherwise it
+// returns nil once the record is durable.
 func (c *Client) Enqueue(ctx context.Context, intent Intent, req *http.Request) (*Operation, error) {
 	d, err := c.draft(ctx, &intent, req)
 	if err != nil {

@@ -29,13 +29,14 @@ var (
 // These errors mean that the call recorded nothing and sent nothing. They say
 // nothing about an earlier call with the same ID.
 var (
-	// ErrInvalid is for a bad intent, request or decision, a key that another
-	// operation has, and foreign credentials.
+	// ErrInvalid is for a bad intent, request, query, event or decision, a key that
+	// another operation has, and foreign credentials.
 	ErrInvalid = errors.New("idem: invalid")
 	// ErrMismatch means that the ID was recorded for another action.
 	ErrMismatch = errors.New("idem: the ID was recorded for another action")
 	// ErrUnresolved means that the Subject is taken, or that the operation to be
-	// replaced is open, missing or replaced already.
+	// replaced has executed or may yet, is missing, or is replaced already. From
+	// Resolve and Erase it means that it is too early.
 	ErrUnresolved = errors.New("idem: another operation is in the way")
 	// ErrNoIntent is for a write that moves money and has no intent.
 	ErrNoIntent = errors.New("idem: the request has no intent")

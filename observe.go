@@ -35,7 +35,8 @@ func (c *Client) Observe(ctx context.Context, provider string, body []byte) ([]O
 
 // Apply weighs evidence that you have read yourself, from [SourceEvent] or
 // [SourceReport], and returns one observation for each piece. Each needs an ID,
-// a Kind and a Scope.API. A batch costs one read of the store.
+// a Kind and a Scope.API. A batch costs one read of the store for every 2,000 keys,
+// marks and references in it.
 func (c *Client) Apply(ctx context.Context, source Source, evidence []Evidence) ([]Observation, error) {
 	if source != SourceEvent && source != SourceReport {
 		return nil, newError(ErrInvalid, nil, "evidence comes from SourceEvent or SourceReport, not %q", source)

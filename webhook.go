@@ -13,8 +13,9 @@ import (
 // applies it, and then hands the request, body intact, to next. It does so for
 // repeats too, and for events that name no operation. With a nil next it answers 200.
 //
-// A bad signature or body gets a 4xx. If the effect could not be stored it
-// answers 503, so that the provider delivers the event again.
+// A bad signature or body gets a 4xx. If the effect could not be stored, or an
+// answer in flight will tell which operation is meant, it answers 503, so that the
+// provider delivers the event again.
 func (c *Client) Webhook(provider string, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		body, status, err := c.receive(provider, req)
