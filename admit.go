@@ -22,11 +22,11 @@ func (c *Client) repeat(ctx context.Context, d *draft, first *Operation) (*Opera
 
 // compare returns nil if the draft repeats the action that first was recorded for.
 func (c *Client) compare(d *draft, first *Operation) error {
-	if first.Provider == "" { // canceled unseen: the ID is closed to every action
-		if !d.op.SentSince.IsZero() && first.State == Canceled {
-			return newError(ErrUnknown, first, "%s was canceled, but older code may have sent it before that", first.ID)
-		}
-		return nil
+	if first.State == Canceled && !d.op.SentSince.IsZero() && !first.knowsSentSince() {
+		return newError(ErrUnknown, first, "%s was canceled, but older code may have sent it before that", first.ID)
+	}
+	if first.Provider == "" {
+		return nil // canceled unseen: the ID is closed to every action
 	}
 	box, err := c.boxOf(first)
 	if err != nil {

@@ -144,12 +144,20 @@ func (c *Client) update(ctx context.Context, op *Operation, edit change) (*Opera
 		} else if !errors.Is(err, ErrConflict) {
 			return op, err
 		}
-		if next, err = c.Get(ctx, op.ID); err != nil {
-			return op, newError(ErrUnknown, nil, "could not read %s again", op.ID).because(err)
+		if op, err = c.reread(ctx, op); err != nil {
+			return op, err
 		}
-		op = next
 	}
 	return op, storeError(op.ID, errors.New("other writes keep coming first"))
+}
+
+// reread returns the stored record, or op itself beside an error.
+func (c *Client) reread(ctx context.Context, op *Operation) (*Operation, error) {
+	stored, err := c.Get(ctx, op.ID)
+	if err != nil {
+		return op, newError(ErrUnknown, nil, "could not read %s again", op.ID).because(err)
+	}
+	return stored, nil
 }
 
 // save makes one write: next in place of before, or as a new record if that has
@@ -176,6 +184,10 @@ func (c *Client) save(ctx context.Context, before, next *Operation) (err error) 
 		return storeError(next.ID, err)
 	case from != next.State || before.Review != next.Review:
 		c.announce(ctx, from, next, next.Review != "" && next.Review != before.Review)
+	}
+	if before.HoldsSubject && !next.HoldsSubject {
+		// The write stands, and the worker does this again before it tells the handler.
+		_ = c.passSubject(ctx, Query{Subject: next.Subject, UnderReview: true})
 	}
 	return nil
 }

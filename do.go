@@ -131,21 +131,12 @@ func (k *call) await(ctx context.Context) (more bool, err error) {
 			return false, nil
 		}
 		left -= pause
-		if err := k.refresh(ctx); err != nil {
+		if k.op, err = k.reread(ctx, k.op); err != nil {
 			return false, err
 		}
 	}
 	// What the other caller has just learnt is as fresh as a lookup.
 	return k.op.State != Accepted, nil
-}
-
-func (k *call) refresh(ctx context.Context) error {
-	op, err := k.Get(ctx, k.op.ID)
-	if err != nil {
-		return newError(ErrUnknown, nil, "could not read %s again", k.op.ID).because(err)
-	}
-	k.op = op
-	return nil
 }
 
 func (k *call) sendAgain(ctx context.Context) (more bool, err error) {
@@ -165,7 +156,8 @@ func (k *call) sendAgain(ctx context.Context) (more bool, err error) {
 	}
 	a := &attempt{attended: true}
 	if k.op, err = k.resend(ctx, k.op, a); errors.Is(err, ErrConflict) {
-		return true, k.refresh(ctx)
+		k.op, err = k.reread(ctx, k.op)
+		return true, err
 	}
 	k.last, k.cause = a, a.cause
 	k.sends++

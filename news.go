@@ -65,6 +65,9 @@ func (l *lane) tell(due *Operation, handler Handler) {
 	if err == nil {
 		err = l.warnSuccessors(l.ctx, op)
 	}
+	if err == nil && op.Subject != "" && !op.wantsSubject() {
+		err = l.passSubject(l.ctx, Query{Subject: op.Subject, UnderReview: true})
+	}
 	if err != nil {
 		l.count(due, nil, err, nil)
 		return

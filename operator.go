@@ -86,7 +86,7 @@ func (c *Client) Resolve(ctx context.Context, id string, d Decision) (*Operation
 		f.Outcome = OutcomeExecuted
 	}
 	if op, _, err = c.record(ctx, op, &f); err == nil && op.Subject != "" && !op.HoldsSubject {
-		err = c.passSubject(ctx, op.Subject)
+		err = c.passSubject(ctx, Query{Subject: op.Subject})
 	}
 	return op, err
 }

@@ -81,6 +81,17 @@ func TestACorrectionWaits(t *testing.T) {
 		w.refused(idem.ErrUnresolved, w.capture("cap-2", payment).on("order-1"))
 		w.effects(1)
 	})
+	t.Run("a Subject that is let go passes to an earlier try that may have executed", func(t *testing.T) {
+		w := newWorld(t)
+		pay := func(id, holder string) action { return w.adyenPayment(id, 30, "order-1", holder).on("order-1") }
+		first := w.expect(idem.Failed, pay("pay-1", "DECLINED"))
+		w.lose(idemtest.LoseRequest(), pay("pay-2", "DECLINED"))
+		_, err := w.Apply(w.ctx, idem.SourceEvent, []idem.Evidence{{ID: "1", Outcome: idem.OutcomeExecuted, Mark: "order-1", Ref: "P9", Kind: first.Kind, Scope: first.Scope}})
+		require.NoError(t, err)
+		_, err = w.do(pay("pay-2", "DECLINED"))
+		require.ErrorIs(t, err, idem.ErrFailed)
+		require.Equal(t, "pay-1", w.refused(idem.ErrUnresolved, pay("pay-3", "")).Operation.ID)
+	})
 	t.Run("equal parts of a Repeatable Subject are separate actions", func(t *testing.T) {
 		w := newWorld(t)
 		path := "/payments/" + w.adyen.SeedAuthorization(money(20), "EUR") + "/captures"
@@ -120,6 +131,7 @@ func TestRecoveryFinishesAndNeverStarts(t *testing.T) {
 		_, err := w.Cancel(w.ctx, "ref-1")
 		require.NoError(t, err)
 		w.expect(idem.Canceled, refund)
+		w.refused(idem.ErrUnknown, refund.with(func(a *action) { a.SentSince = epoch }))
 		require.Zero(t, w.sends())
 	})
 	t.Run("what was enqueued is sent until it goes through", func(t *testing.T) {

@@ -52,7 +52,7 @@ func (c *Client) Stats(ctx context.Context) (Stats, error) {
 		since := op.Flagged
 		if op.State == Unknown {
 			since = op.Since
-			if left := op.WindowCloses.Sub(stats.At); left > 0 && left <= time.Hour && !op.Stopped {
+			if left := op.WindowCloses.Sub(stats.At); left <= time.Hour && mayResend(op, c.rules(op), stats.At) {
 				stats.WindowsClosing++
 			}
 		}

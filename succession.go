@@ -37,9 +37,9 @@ func (c *Client) claim(ctx context.Context, op *Operation) error {
 }
 
 // passSubject gives a subject that was just let go to an earlier operation that
-// turned out to need it while it was taken.
-func (c *Client) passSubject(ctx context.Context, subject string) error {
-	for op, err := range c.All(ctx, Query{Subject: subject}) {
+// turned out to need it while it was taken. q selects the candidates.
+func (c *Client) passSubject(ctx context.Context, q Query) error {
+	for op, err := range c.All(ctx, q) {
 		if err != nil || op.HoldsSubject {
 			return err
 		}

@@ -121,15 +121,20 @@ func (op *Operation) assumeSent(since time.Time, key string, credential []byte, 
 	op.QuietAt = latest(op.QuietAt, instant(now.Add(r.timeout+r.Margin())))
 }
 
+const sentSinceEntry = "SentSince"
+
+func (op *Operation) knowsSentSince() bool {
+	return !op.SentSince.IsZero() || op.hasSeen(SourceCaller, sentSinceEntry)
+}
+
 // learnSent is assumeSent for a repeat that knows more than the first call did.
 func learnSent(op *Operation, since time.Time, key string, credential []byte, r rules, now time.Time) *Operation {
-	const id = "SentSince"
-	if !op.SentSince.IsZero() || op.hasSeen(SourceCaller, id) || (op.State != Ready && op.State != Unknown) {
+	if op.knowsSentSince() || (op.State != Ready && op.State != Unknown) {
 		return nil
 	}
 	next := op.advance(now)
 	next.assumeSent(since, key, credential, r, now)
-	return next.conclude(op, Entry{Source: SourceCaller, ID: id, Note: "older code may have sent it"}, r, true)
+	return next.conclude(op, Entry{Source: SourceCaller, ID: sentSinceEntry, Note: "older code may have sent it"}, r, true)
 }
 
 // enqueue hands the first send to the worker.

@@ -55,6 +55,9 @@ func isolated(t *testing.T, gopath string) []string {
 // environment in which that stands for idem's.
 func publishInGit(t *testing.T, archive, dependencies string) []string {
 	t.Helper()
+	if _, err := exec.LookPath("git"); err != nil {
+		t.Skip("git is not installed")
+	}
 	repo := t.TempDir()
 	require.NoError(t, zip.Unzip(repo, release, archive))
 	env := isolated(t, t.TempDir())
