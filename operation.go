@@ -25,6 +25,9 @@ func (s State) Settled() bool { return s == Succeeded || s.void() }
 
 func (s State) void() bool { return s == Failed || s == Canceled }
 
+// sendable reports whether a send may still follow in this state.
+func (s State) sendable() bool { return s == Ready || s == Unknown }
+
 // Review is the reason why an operation needs a person, or "" for none.
 type Review string
 

@@ -27,23 +27,24 @@ func (c *Client) Cancel(ctx context.Context, id string) (*Operation, error) {
 	if err != nil {
 		return nil, err
 	}
-	op, err = c.update(ctx, op, func(op *Operation) (*Operation, error) {
-		return stop(op, entry, c.rules(op), c.Now()), nil
-	})
-	if err != nil {
-		return op, err
-	}
-	return op, canceled(op)
+	return c.cancel(ctx, op, entry, func(*Operation) error { return nil })
 }
 
-func canceled(op *Operation) error {
+// cancel stops op unless check objects to the stored record, and returns nil only
+// if it will never execute.
+func (c *Client) cancel(ctx context.Context, op *Operation, entry Entry, check func(*Operation) error) (*Operation, error) {
+	op, err := c.update(ctx, op, func(op *Operation) (*Operation, error) {
+		return stop(op, entry, c.rules(op), c.Now()), check(op)
+	})
 	switch {
+	case err != nil:
+		return op, err
 	case op.contested() || !op.State.Settled():
-		return outcome(op, nil)
+		return op, outcome(op, nil)
 	case op.State == Succeeded:
-		return newError(ErrExecuted, op, "%s has executed, and cannot be canceled", op.ID)
+		return op, newError(ErrExecuted, op, "%s has executed, and cannot be canceled", op.ID)
 	}
-	return nil
+	return op, nil
 }
 
 // Decision is a person's word on an operation.
@@ -73,13 +74,7 @@ func (c *Client) Resolve(ctx context.Context, id string, d Decision) (*Operation
 		return nil, err
 	}
 	if d.State == Canceled {
-		op, err = c.update(ctx, op, func(op *Operation) (*Operation, error) {
-			return stop(op, Entry{Source: SourceOperator, Actor: d.Actor, Note: d.Reason}, c.rules(op), c.Now()), d.checkRevision(op)
-		})
-		if err != nil {
-			return op, err
-		}
-		return op, canceled(op)
+		return c.cancel(ctx, op, Entry{Source: SourceOperator, Actor: d.Actor, Note: d.Reason}, d.checkRevision)
 	}
 	f := fact{source: SourceOperator, decision: &d, actor: d.Actor, note: d.Reason}
 	if f.Ref, f.Outcome = d.ProviderRef, OutcomeDeclined; d.State == Succeeded {

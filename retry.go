@@ -74,6 +74,9 @@ func (r rules) closes(opened time.Time) time.Time {
 	return instant(opened.Add(max(min(r.Retention, Forever)-r.Margin(), 0)))
 }
 
+// quiet is when an attempt that begins now can no longer arrive.
+func (r rules) quiet(now time.Time) time.Time { return instant(now.Add(r.timeout + r.Margin())) }
+
 func (op *Operation) expired(now time.Time) bool {
 	return !op.NotAfter.IsZero() && now.After(op.NotAfter)
 }

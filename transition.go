@@ -27,7 +27,7 @@ func (op *Operation) move(to State, f *fact) {
 	if to != Unknown {
 		op.Doubts, op.LeaseUntil, op.LookFirst = nil, time.Time{}, false
 	}
-	if to != Unknown && to != Ready {
+	if !to.sendable() {
 		op.SealedRequest, op.NotBefore = nil, time.Time{}
 	}
 }
@@ -103,7 +103,7 @@ func begin(op *Operation, credential []byte, r rules, now time.Time) *Operation 
 	}
 	next.Doubts = append(slices.Clip(next.Doubts), next.Attempts)
 	next.LeaseUntil = instant(now.Add(r.timeout + r.timeout/4))
-	next.QuietAt = latest(op.QuietAt, instant(now.Add(r.timeout+r.Margin())))
+	next.QuietAt = latest(op.QuietAt, r.quiet(now))
 	next.NotBefore, next.LookFirst = time.Time{}, r.LookFirst
 	return next.conclude(op, Entry{Source: SourceAttempt, Attempt: next.Attempts}, r, true)
 }
@@ -118,7 +118,7 @@ func (op *Operation) assumeSent(since time.Time, key string, credential []byte, 
 	if op.WindowCloses = earliest(op.WindowCloses, r.closes(op.WindowOpened)); key != op.Key {
 		op.WindowCloses = op.WindowOpened // a resend under ours would not be recognised
 	}
-	op.QuietAt = latest(op.QuietAt, instant(now.Add(r.timeout+r.Margin())))
+	op.QuietAt = latest(op.QuietAt, r.quiet(now))
 }
 
 const sentSinceEntry = "SentSince"
@@ -129,7 +129,7 @@ func (op *Operation) knowsSentSince() bool {
 
 // learnSent is assumeSent for a repeat that knows more than the first call did.
 func learnSent(op *Operation, since time.Time, key string, credential []byte, r rules, now time.Time) *Operation {
-	if op.knowsSentSince() || (op.State != Ready && op.State != Unknown) {
+	if op.knowsSentSince() || !op.State.sendable() {
 		return nil
 	}
 	next := op.advance(now)
@@ -139,7 +139,7 @@ func learnSent(op *Operation, since time.Time, key string, credential []byte, r 
 
 // enqueue hands the first send to the worker.
 func enqueue(op *Operation, r rules, now time.Time) *Operation {
-	if op.Revision > 0 && (op.Enqueued || (op.State != Ready && op.State != Unknown)) {
+	if op.Revision > 0 && (op.Enqueued || !op.State.sendable()) {
 		return nil
 	}
 	next := op.advance(now)
@@ -153,7 +153,7 @@ func enqueue(op *Operation, r rules, now time.Time) *Operation {
 
 // stop forbids further sends, which cancels op as soon as it is Ready.
 func stop(op *Operation, entry Entry, r rules, now time.Time) *Operation {
-	if op.Stopped || (op.State != Ready && op.State != Unknown) {
+	if op.Stopped || !op.State.sendable() {
 		return nil
 	}
 	next := op.advance(now)
