@@ -32,13 +32,10 @@ func (c *Client) commit(ctx context.Context, before, next *Operation) error {
 	case notifier != nil && notice.Revision != 0:
 		notifier.wake()
 	}
-	if errors.Is(err, ErrConflict) {
-		return ErrConflict
+	if err = bare(err); err == nil || lostRace(err) {
+		return err
 	}
-	if err != nil {
-		return storeError(next.ID, err)
-	}
-	return nil
+	return storeError(next.ID, err)
 }
 
 func (c *Client) localNotifier() *notifier {
@@ -201,7 +198,7 @@ func (c *Client) reread(ctx context.Context, seen *Operation) (*Operation, error
 		}
 		loss := lostWrite{seen: seen}
 		if stored == nil {
-			if _, err := c.replaceAgain(ctx, seen); err != nil {
+			if loss.hasRival, err = c.replaceAgain(ctx, seen); err != nil {
 				return seen, err
 			}
 			stored = seen.Clone()

@@ -187,6 +187,36 @@ func TestTwoForgottenReplacementsOfOneOperationStayFlagged(t *testing.T) {
 	w.effects(2)
 }
 
+func TestAReplacementThatIsForgottenInFlightIsFlaggedForItsRival(t *testing.T) {
+	w := newWorld(t)
+	w.stripe.Inject(idemtest.StoredRefusal())
+	w.expect(idem.Failed, w.transfer("out-1", 90))
+	correction := func(id string) action { return w.transfer(id, 90).replacing("out-1") }
+	w.forget(correction("out-2"))
+	restore := w.backUp()
+	sent, release := make(chan struct{}), make(chan struct{})
+	w.stripe.Inject(idemtest.BeforeAccepting(func(idemtest.Request) {
+		close(sent)
+		select {
+		case <-release:
+		case <-w.ctx.Done():
+		}
+	}))
+	wait := w.inBackground(correction("out-3"))
+	<-sent
+	restore()
+	w.stripe.Inject(idemtest.StoredRefusal())
+	w.expect(idem.Failed, correction("out-4"))
+	w.after(2 * time.Hour)
+	w.expect(idem.Succeeded, correction("out-2"))
+	close(release)
+
+	_, err := wait()
+	w.effects(2)
+	require.Equal(t, idem.ReviewPredecessor, w.is("out-3", idem.Succeeded).Review)
+	require.ErrorIs(t, err, idem.ErrUnknown)
+}
+
 func TestAForgottenReplacementKeepsItsPlaceBehindADoubt(t *testing.T) {
 	w := newWorld(t)
 	w.lose(idemtest.LoseRequest(), w.transfer("out-1", 90))

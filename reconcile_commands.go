@@ -238,6 +238,8 @@ type lostWrite struct {
 	seen *Operation
 	// displaced says that the whole record is gone, and that another has its key or Subject.
 	displaced bool
+	// hasRival says that another forgotten payment has replaced the same predecessor.
+	hasRival bool
 }
 
 func (l lostWrite) apply(next *revision) error {
@@ -256,6 +258,9 @@ func (l lostWrite) apply(next *revision) error {
 		next.flag(ReviewRolledBack)
 	case next.State.hadNoEffect() && (lostAttempt || l.seen.State == Succeeded):
 		next.flag(ReviewContradicted)
+	}
+	if l.hasRival && !next.State.hadNoEffect() {
+		next.flag(ReviewPredecessor)
 	}
 	next.Attempts = max(next.Attempts, l.seen.Attempts)
 	if next.before.Revision == 0 {
