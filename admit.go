@@ -39,7 +39,13 @@ func (c *Client) admit(ctx context.Context, d *draft, e entrance) (op *Operation
 		var w way
 		began := c.Now()
 		// Most IDs are new, so the first try writes without looking for the ID.
-		if try > 0 || !c.hasClearWay(ctx, d, e) {
+		isClear := false
+		if try == 0 {
+			if isClear, err = c.hasClearWay(ctx, d, e); err != nil {
+				return nil, false, err
+			}
+		}
+		if !isClear {
 			first, err := c.find(ctx, d.op.ID)
 			if first != nil {
 				first, err = c.repeat(ctx, d, first)
@@ -68,16 +74,16 @@ func (c *Client) admit(ctx context.Context, d *draft, e entrance) (op *Operation
 func (c *Client) checksAreStale(began time.Time) bool { return c.Now().Sub(began) > minMargin }
 
 // hasClearWay reports that the store's unique indexes are all that can keep the draft out.
-func (c *Client) hasClearWay(ctx context.Context, d *draft, e entrance) bool {
+func (c *Client) hasClearWay(ctx context.Context, d *draft, e entrance) (bool, error) {
 	op := &d.op
 	if op.Replaces != "" || d.unreachable != nil || len(c.boxes) > 1 {
-		return false
+		return false, nil
 	}
 	if c.needsLog(d, e) && !c.isLogCovered(ctx, d.link, op.Scope) {
-		return false
+		return false, nil
 	}
 	rel, err := c.readRelated(ctx, op)
-	return err == nil && len(rel.claims) == 0
+	return err == nil && len(rel.claims) == 0, c.onlyInTx(err)
 }
 
 // needsLog reports that the operation is about to be sent, or to be canceled by its NotAfter.
@@ -193,9 +199,9 @@ func (c *Client) create(ctx context.Context, d *draft, e entrance, w way) (*Oper
 	case w.unrecorded != nil:
 		return c.finishTakeOver(ctx, op, w.unrecorded)
 	case w.predecessor != nil:
-		c.finishReplacing(ctx, w.predecessor)
+		err = c.finishReplacing(ctx, w.predecessor)
 	}
-	return op, nil
+	return op, err
 }
 
 // takeOverUnrecorded gives a recorded operation the payment that was made under one of its keys, if there is one.

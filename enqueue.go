@@ -56,3 +56,12 @@ func (c *Client) viewOn(store TxStore, v view) *Client {
 	copied.store.tx, copied.view = store, v
 	return &copied
 }
+
+// onlyInTx filters the error of a step that may fail. In a transaction no step may: the
+// error can have rolled back all that came before, and the caller must not commit.
+func (c *Client) onlyInTx(err error) error {
+	if c.view != txView || damagedIDs(err) != nil {
+		return nil
+	}
+	return err
+}

@@ -116,7 +116,9 @@ func (c *Client) lookBeforeTakeOver(ctx context.Context, op, predecessor *Operat
 func (c *Client) refuse(ctx context.Context, op *Operation, refusal *conflict) error {
 	if op.Revision == 0 && refusal.with != nil && refusal.with.ReplacedBy == op.ID {
 		// If this fails, the claim only keeps a paid operation from being replaced.
-		_, _ = c.change(ctx, refusal.with, abandonReplacement{op.ID})
+		if _, err := c.change(ctx, refusal.with, abandonReplacement{op.ID}); c.onlyInTx(err) != nil {
+			return err
+		}
 	}
 	return refusal
 }
@@ -150,8 +152,7 @@ func (c *Client) replaceAgain(ctx context.Context, op *Operation) (hasRival bool
 
 // finishReplacing is for when the successor has been recorded. A failure must not
 // strand an attempt that has begun, and the next check or the worker makes up for it.
-func (c *Client) finishReplacing(ctx context.Context, predecessor *Operation) {
-	var err error
+func (c *Client) finishReplacing(ctx context.Context, predecessor *Operation) (err error) {
 	if predecessor.heldForSuccessor {
 		predecessor, err = c.change(ctx, predecessor, releaseSubject{})
 	} else {
@@ -159,8 +160,9 @@ func (c *Client) finishReplacing(ctx context.Context, predecessor *Operation) {
 	}
 	if err == nil {
 		// Evidence against it may have come while there was nobody to warn.
-		_ = c.warnSuccessors(ctx, predecessor)
+		err = c.warnSuccessors(ctx, predecessor)
 	}
+	return c.onlyInTx(err)
 }
 
 // closeOffer makes sure that op's customer can no longer pay it, or finds that they have.
