@@ -59,7 +59,14 @@ type builder struct {
 	noUnion bool
 }
 
-func (s *Store) newBuilder() *builder { return &builder{syntax: s.dialect} }
+// shardedSyntax is a syntax whose tables may be sharded. The parts of a UNION then run
+// at once, and share no snapshot.
+type shardedSyntax interface{ isSharded() bool }
+
+func (s *Store) newBuilder() *builder {
+	sharded, ok := s.dialect.(shardedSyntax)
+	return &builder{syntax: s.dialect, noUnion: ok && sharded.isSharded()}
+}
 
 func (b *builder) finish(sql string) statement { return b.complete(statement{sql, b.args}) }
 

@@ -20,6 +20,8 @@ type mysqlSyntax struct {
 	sharded bool
 }
 
+func (m mysqlSyntax) isSharded() bool { return m.sharded }
+
 func hexLiteral(value []byte) string { return "X'" + hex.EncodeToString(value) + "'" }
 
 // literal spells a value that is not NULL. Numbers and times come from our own formats.
@@ -96,7 +98,8 @@ func (m mysqlSyntax) lookup(x index, set int) string {
 	switch {
 	case m.sharded && x == byClaim:
 		// A lookup on the Subject would grow with every operation that has had it.
-		from, condition = m.referenced(set), where("subject = name", x.where)
+		// A held claim counts too: it may have been taken since that index was read.
+		from, condition = m.referenced(set), where("subject = name", "claims_subject = TRUE")
 	case m.sharded && m.locks && x.unique:
 		// Vitess would read its lookup from the snapshot. This asks every shard.
 		i := slices.IndexFunc(lookupVindexes, func(l lookupVindex) bool { return l.index == x })

@@ -27,6 +27,8 @@ const (
 )
 
 // selectNamed returns queries for each name that is found, with the ID and the record.
+// A write can move a name out of a column's index, and then the last query has it. So
+// they miss nothing if they run in order, even without a snapshot.
 func (b *builder) selectNamed(by finder, names []string) []string {
 	if by == findByID && len(names) == 1 {
 		return []string{"SELECT id AS name, id, record FROM " + b.through(byID) + " WHERE id = " + b.text(names[0])}
