@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
 )
 
 // NewMySQL returns a store on a primary of MySQL or MariaDB, or on Vitess, through
@@ -35,6 +36,8 @@ type mysql struct {
 	checked recentChecks
 	// What check has found the server to be.
 	mariaDB, vitess bool
+	// What checkSettings has last found.
+	noBinlog, prefersReadCommitted atomic.Bool
 }
 
 func newMySQL(db *sql.DB, t tables) *mysql {
@@ -66,7 +69,13 @@ func (m *mysql) withConn(ctx context.Context, use func(*sql.Conn) error) error {
 	})
 }
 
-func (m *mysql) begin(ctx context.Context) (*sql.Tx, error) { return m.pool.db.BeginTx(ctx, nil) }
+func (m *mysql) begin(ctx context.Context) (*sql.Tx, error) {
+	var options sql.TxOptions
+	if m.prefersReadCommitted.Load() {
+		options.Isolation = sql.LevelReadCommitted
+	}
+	return m.pool.db.BeginTx(ctx, &options)
+}
 
 // A transaction does not tell which connection it has, so all share one check.
 func (m *mysql) join(ctx context.Context, tx session) error {
@@ -86,6 +95,10 @@ func (m *mysql) pastSnapshot() *builder {
 	locking.locks = true
 	return &builder{syntax: locking, noUnion: true}
 }
+
+// mayEndTransaction implements [silentEnder]. Besides a deadlock, the server's settings
+// and Vitess decide which errors do, so none is trusted.
+func (m *mysql) mayEndTransaction(err error) bool { return errorNumber(err) != 0 }
 
 // Numbers of the server's errors.
 const (
@@ -119,6 +132,8 @@ func (m *mysql) classify(err error) failure {
 	switch {
 	case errors.As(err, new(failedCommit)), lostConnection(err):
 		return disconnected
+	case m.vitess && lacksPrimary(err):
+		return unreachable // Every write is in a transaction, and this came before its COMMIT.
 	case errors.Is(err, errReadOnly):
 		return readOnly
 	case errors.As(err, new(tooLong)):

@@ -50,13 +50,16 @@ func (m *mysql) checkSettings(ctx context.Context, on session) error {
 	}
 	var flushLog, syncBinlog int
 	var binlog, autocommit, uniqueChecks bool
-	var readOnly, level string // MariaDB 12 has words for read_only.
+	var readOnly, completion, binlogFormat, level string // MariaDB 12 has words for read_only.
 	query := "SELECT @@global.read_only, @@global.innodb_flush_log_at_trx_commit, @@global.log_bin, @@global.sync_binlog, " +
-		"@@autocommit, @@unique_checks, " + isolation
-	dest := []any{&readOnly, &flushLog, &binlog, &syncBinlog, &autocommit, &uniqueChecks, &level}
+		"@@autocommit, @@unique_checks, @@completion_type, @@binlog_format, " + isolation
+	dest := []any{&readOnly, &flushLog, &binlog, &syncBinlog, &autocommit, &uniqueChecks, &completion, &binlogFormat, &level}
 	if err := on.query(ctx, statement{sql: query}, dest, func() error { return nil }); err != nil {
 		return err
 	}
+	m.noBinlog.Store(!binlog)
+	// InnoDB cannot log statements under READ COMMITTED, and Vitess would keep the level for the whole session.
+	m.prefersReadCommitted.Store(level == "REPEATABLE-READ" && (!binlog || binlogFormat != "STATEMENT") && !m.vitess)
 	const loss = "so a crash could lose the record of a payment that was sent: set it to 1"
 	switch {
 	case readOnly != "0" && readOnly != "OFF":
@@ -67,6 +70,8 @@ func (m *mysql) checkSettings(ctx context.Context, on session) error {
 		return fmt.Errorf("the server does not flush its binary log at commit: sync_binlog is %d, %s", syncBinlog, loss)
 	case !autocommit:
 		return errors.New("autocommit is off, so a write would stay uncommitted: set it to 1")
+	case completion != "NO_CHAIN":
+		return fmt.Errorf("completion_type is %s, so a connection is not fit for a write after its COMMIT: set it to NO_CHAIN", completion)
 	case !uniqueChecks:
 		return errors.New("unique_checks is off, so two operations could have one key: set it to 1")
 	case level == "READ-UNCOMMITTED":

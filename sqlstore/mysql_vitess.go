@@ -18,12 +18,46 @@ const vitessWriters = 8
 // A later try gets longer, in case the server is only slow.
 const firstTimeout, laterTimeout = "/*vt+ QUERY_TIMEOUT_MS=1000 */", "/*vt+ QUERY_TIMEOUT_MS=4000 */"
 
+// A caller's transaction can even wait for itself. It cannot come back, so it gets the usual patience.
+const joinedTimeout = "/*vt+ QUERY_TIMEOUT_MS=10000 */"
+
 // Without this, Vitess can answer a query with the result of an equal one that began
 // earlier, and so before the caller's last write. To MySQL it is a comment.
 const afresh = "/*vt+ CONSOLIDATOR=disabled */"
 
 func hasTooManyRows(err error) bool {
 	return err != nil && strings.Contains(strings.ToLower(err.Error()), "row count exceeded")
+}
+
+// lacksPrimary reports what Vitess says while a shard restarts or fails over. Much of that
+// has only the number for an unknown error, and many wordings.
+func lacksPrimary(err error) bool {
+	const unknown, noSocket, noHost, readOnly = 1105, 2002, 2003, 1290
+	return slices.Contains([]int{unknown, noSocket, noHost, readOnly}, errorNumber(err)) || errors.Is(err, errReadOnly)
+}
+
+// isDuplicate leaves out a duplicate after which Vitess has given up the whole transaction.
+func isDuplicate(err error) bool {
+	return errorNumber(err) == duplicateKey && !strings.Contains(err.Error(), "transaction rolled back to reverse changes")
+}
+
+// takesSubjectLater reports that w would add to two unique lookups in one statement. If
+// the second has an entry that a crash has left, Vitess undoes the first and goes on.
+func (m *mysql) takesSubjectLater(w *write) bool {
+	return m.sharded && w.change() == createOperation && w.holdsSubject
+}
+
+// insertThenTakeSubject writes the new operation in r. After an error the caller must roll back.
+func (m *mysql) insertThenTakeSubject(ctx context.Context, on sqlSession, r *row) (sql.Result, error) {
+	i := slices.IndexFunc(operations.columns, func(c column) bool { return c.name == byHeldSubject.first() })
+	unheld := row{r.change, slices.Clone(r.values), r.blob}
+	unheld.values[i] = ""
+	result, err := on.on.ExecContext(ctx, m.statement(mysqlRows{&unheld}))
+	if err != nil {
+		return nil, err
+	}
+	subject := r.literal(operations.columns[i], i)
+	return result, on.exec(ctx, "UPDATE "+m.tables.of(operations)+" SET held_subject = "+subject+" WHERE id = "+r.id())
 }
 
 // impatient is a session whose writes time out.

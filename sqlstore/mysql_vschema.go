@@ -16,7 +16,7 @@ type lookupVindex struct {
 	suffix string
 }
 
-// The unique ones come first, so that a refused write leaves nothing in the others.
+// The unique ones come first, so that a refused statement leaves nothing in the others.
 var lookupVindexes = []lookupVindex{
 	{byKey, "_lookup_key"},
 	{byHeldSubject, "_lookup_held"},

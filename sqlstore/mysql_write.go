@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"strings"
 )
@@ -14,7 +15,40 @@ func (m *mysql) commit(ctx context.Context, writes []*write) error {
 		return err
 	}
 	return withinPatience(ctx, func(ctx context.Context) error {
-		return m.withConn(ctx, func(conn *sql.Conn) error { return m.commitOn(ctx, conn, writes) })
+		return m.withConn(ctx, func(conn *sql.Conn) error {
+			if err := m.commitOn(ctx, conn, writes); err != nil || !m.needsFlush(writes...) {
+				return err
+			}
+			if err := m.flush(ctx, conn); err != nil {
+				return failedCommit{err} // Other writes of the batch are made.
+			}
+			return nil
+		})
+	})
+}
+
+// needsFlush reports a conflict that may rest on what a crash would lose. InnoDB shows
+// a commit before it flushes it, and only a binary log is flushed earlier.
+func (m *mysql) needsFlush(writes ...*write) bool {
+	return m.noBinlog.Load() && slices.ContainsFunc(writes, func(w *write) bool { return w.result == conflicted })
+}
+
+// flush returns nil once every earlier commit is durable.
+func (m *mysql) flush(ctx context.Context, conn *sql.Conn) error {
+	tx, err := conn.BeginTx(ctx, nil)
+	if err != nil {
+		return err
+	}
+	return inTransaction(tx, func(tx session) error { return m.flushAtCommit(ctx, tx) })
+}
+
+// flushAtCommit makes a real write that leaves nothing behind. Its row is one that
+// nobody else wants, in a table that nobody locks.
+func (m *mysql) flushAtCommit(ctx context.Context, tx session) error {
+	name, unused := m.tables.of(formats), -1-rand.Int32()
+	return execAll(ctx, tx, []string{
+		fmt.Sprintf("INSERT INTO %s (format) VALUES (%d)", name, unused),
+		fmt.Sprintf("DELETE FROM %s WHERE format = %d", name, unused),
 	})
 }
 
@@ -133,16 +167,32 @@ func (m *mysql) writeIn(ctx context.Context, tx session, w *write) error {
 	if err := makeReady(w); err != nil {
 		return err
 	}
-	caller := tx.(sqlSession) // join has seen to that.
-	if len(w.rows) == 1 {
-		return m.apply(ctx, caller, w)
+	if err := m.applyIn(ctx, tx.(sqlSession), w); err != nil || !m.needsFlush(w) { // join has checked the type.
+		return err
+	}
+	return m.flushAtCommit(ctx, tx)
+}
+
+// applyIn makes the whole write in a caller's transaction, or none of it.
+func (m *mysql) applyIn(ctx context.Context, tx sqlSession, w *write) error {
+	if w.change() == deleteNotice && w.rows[0].values[1] == "0" {
+		// No notice has revision 0. The search could lock a gap, which is much of the outbox.
+		w.result = conflicted
+		return nil
+	}
+	on := tx
+	if m.sharded {
+		on = sqlSession{impatient{tx.on, joinedTimeout}}
+	}
+	if len(w.rows) == 1 && !m.takesSubjectLater(w) {
+		return m.apply(ctx, on, w)
 	}
 	// After an error MySQL goes on, and the caller could commit an outcome without its notice.
 	if err := tx.exec(ctx, "SAVEPOINT idem"); err != nil {
 		return err
 	}
-	err := m.apply(ctx, caller, w)
-	if err != nil && errorNumber(err) != deadlock { // A deadlock has undone everything.
+	err := m.apply(ctx, on, w)
+	if (err != nil || w.result != applied) && errorNumber(err) != deadlock { // A deadlock has undone everything.
 		err = errors.Join(err, tx.exec(context.WithoutCancel(ctx), "ROLLBACK TO SAVEPOINT idem"))
 	}
 	return err
@@ -160,8 +210,8 @@ func (m *mysql) apply(ctx context.Context, on sqlSession, w *write) error {
 func (m *mysql) decide(ctx context.Context, on sqlSession, w *write) error {
 	w.result = conflicted
 	rows := mysqlRows{&w.rows[0]}
-	result, err := on.on.ExecContext(ctx, m.statement(rows))
-	if errorNumber(err) == duplicateKey {
+	result, err := m.execFirstRow(ctx, on, w)
+	if isDuplicate(err) {
 		return nil
 	}
 	if err != nil {
@@ -178,6 +228,13 @@ func (m *mysql) decide(ctx context.Context, on sqlSession, w *write) error {
 		w.result = applied
 	}
 	return err
+}
+
+func (m *mysql) execFirstRow(ctx context.Context, on sqlSession, w *write) (sql.Result, error) {
+	if m.takesSubjectLater(w) {
+		return m.insertThenTakeSubject(ctx, on, &w.rows[0])
+	}
+	return on.on.ExecContext(ctx, m.statement(mysqlRows{&w.rows[0]}))
 }
 
 // follow writes the further rows of the writes that were applied.

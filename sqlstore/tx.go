@@ -3,6 +3,7 @@ package sqlstore
 import (
 	"context"
 	"database/sql"
+	"fmt"
 	"sync"
 	"sync/atomic"
 
@@ -26,7 +27,9 @@ func PgxTx[Tag pgxTag, Rows pgxRows](s *Store, tx pgxTx[Tag, Rows]) idem.TxStore
 
 // Begin starts a transaction that suits [Store.Tx], whatever the connection
 // string says. On SQLite it is durable, and has waited for the write lock, so
-// that it can read first and write later. Elsewhere it is a plain BeginTx.
+// that it can read first and write later. On MySQL and MariaDB it has READ COMMITTED
+// in place of REPEATABLE READ, unless binlog_format is STATEMENT, so that it locks no
+// gaps. Elsewhere, and on Vitess, it is a plain BeginTx.
 func (s *Store) Begin(ctx context.Context) (tx *sql.Tx, err error) {
 	err = s.retry(ctx, failure.passes, func() error {
 		tx, err = s.dialect.begin(ctx)
@@ -43,6 +46,8 @@ type txStore struct {
 	mu     sync.Mutex // A transaction runs one statement at a time.
 	tx     session
 	joined bool
+	// ended is an error that may have rolled the transaction back.
+	ended error
 
 	conflicted atomic.Bool
 }
@@ -51,6 +56,12 @@ type txStore struct {
 type snapshotReader interface {
 	// pastSnapshot builds searches that see what others have committed since.
 	pastSnapshot() *builder
+}
+
+// silentEnder is a dialect that goes on after an error has rolled a transaction back,
+// and commits each later statement by itself.
+type silentEnder interface {
+	mayEndTransaction(err error) bool
 }
 
 // After a conflict the caller needs the write that came first, which a snapshot can hide.
@@ -64,16 +75,29 @@ func (t *txStore) newBuilder() *builder {
 func (t *txStore) read(ctx context.Context, work func(context.Context, session) error) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if !t.joined {
-		if err := t.store.dialect.join(ctx, t.tx); err != nil {
-			return t.store.explain(err)
-		}
-		if err := t.store.checkReadyIn(ctx, t.tx); err != nil {
-			return t.store.explain(err)
-		}
-		t.joined = true
+	if t.ended != nil {
+		return t.store.explain(fmt.Errorf("roll back, since an earlier error may have ended the transaction: %w", t.ended))
 	}
-	return t.store.explain(work(ctx, t.tx))
+	err := t.join(ctx)
+	if err == nil {
+		err = work(ctx, t.tx)
+	}
+	if ender, ok := t.store.dialect.(silentEnder); ok && ender.mayEndTransaction(err) {
+		t.ended = err
+	}
+	return t.store.explain(err)
+}
+
+func (t *txStore) join(ctx context.Context) error {
+	if t.joined {
+		return nil
+	}
+	err := t.store.dialect.join(ctx, t.tx)
+	if err == nil {
+		err = t.store.checkReadyIn(ctx, t.tx)
+	}
+	t.joined = err == nil
+	return err
 }
 
 func (t *txStore) write(ctx context.Context, w *write) error {

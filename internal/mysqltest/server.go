@@ -14,6 +14,9 @@ import (
 // Server is a MySQL or a MariaDB. Its collation, sql_mode and isolation level are
 // the program's defaults.
 type Server struct {
+	// Flags are added to the command line at the next [Server.Restart].
+	Flags []string
+
 	process  *process
 	flavor   Flavor
 	program  string
@@ -98,7 +101,7 @@ func (s *Server) Restart() error {
 		// The X protocol would listen on every address. Vitess needs the GTIDs.
 		args = append(args, "--mysqlx=OFF", "--gtid-mode=ON", "--enforce-gtid-consistency=ON")
 	}
-	return s.process.start(s.command(s.program, args...), func() error { return s.Exec("SELECT 1") })
+	return s.process.start(s.command(s.program, append(args, s.Flags...)...), func() error { return s.Exec("SELECT 1") })
 }
 
 // Crash kills the server with SIGKILL: what it has not written to its log is lost.

@@ -64,6 +64,7 @@ func TestAnUnsafeMySQLSessionIsRefusedByName(t *testing.T) {
 		isolation := map[driver]string{onMySQL: "transaction_isolation", onMariaDB: "tx_isolation"}[d.driver]
 		for setting, want := range map[string]string{
 			"autocommit=0": "autocommit is off", "unique_checks=0": "unique_checks is off", isolation + "='READ-UNCOMMITTED'": "READ UNCOMMITTED",
+			"completion_type='CHAIN'": "completion_type is CHAIN", "completion_type='RELEASE'": "completion_type is RELEASE",
 		} {
 			assert.ErrorContains(t, d.with(setting).refusal(t), want)
 		}

@@ -13,7 +13,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/idem/idem"
-	"github.com/idem/idem/sqlstore"
 )
 
 // counted returns by how much call raises the counters of the pool's one connection.
@@ -157,13 +156,11 @@ func TestAJoinedOutcomeIsNeverCommittedWithoutItsNotice(t *testing.T) {
 
 // MySQL's transactions read from a snapshot by default.
 func TestAJoinedEnqueueSeesWhatCameFirstOnMySQL(t *testing.T) {
-	each(t, mysqlDrivers, func(t *testing.T, d database) {
-		store, _ := d.open(t)
-		checkEnqueuePastTheSnapshot(t, store)
-	})
+	each(t, mysqlDrivers, checkEnqueuePastTheSnapshot)
 }
 
-func checkEnqueuePastTheSnapshot(t *testing.T, store *sqlstore.Store) {
+func checkEnqueuePastTheSnapshot(t *testing.T, d database) {
+	store, db := d.open(t)
 	s, ctx := newShop(t, store, epoch), t.Context()
 	for _, c := range []struct {
 		first, second string
@@ -173,16 +170,17 @@ func checkEnqueuePastTheSnapshot(t *testing.T, store *sqlstore.Store) {
 		{"repeated", "repeated", func(*idem.Intent, *idem.Operation) {}, nil},
 		{"holder", "rival", func(second *idem.Intent, first *idem.Operation) { second.Subject = first.Subject }, idem.ErrUnresolved},
 	} {
-		require.NoError(t, inTx(t, store, func(view idem.TxStore) error {
-			require.NoError(t, errOf(view.List(ctx, idem.Query{}))) // This fixes the snapshot.
-			intent, req := s.transfer(t, c.first)
-			first, err := s.Enqueue(ctx, intent, req)
-			require.NoError(t, err)
-			intent, req = s.transfer(t, c.second)
-			c.adjust(&intent, first)
-			assert.ErrorIs(t, errOf(s.Tx(view).Enqueue(ctx, intent, req)), c.want, c.second)
-			return nil
-		}))
+		tx, err := db.BeginTx(ctx, nil)
+		require.NoError(t, err)
+		view := store.Tx(tx)
+		require.NoError(t, errOf(view.List(ctx, idem.Query{}))) // This fixes the snapshot.
+		intent, req := s.transfer(t, c.first)
+		first, err := s.Enqueue(ctx, intent, req)
+		require.NoError(t, err)
+		intent, req = s.transfer(t, c.second)
+		c.adjust(&intent, first)
+		assert.ErrorIs(t, errOf(s.Tx(view).Enqueue(ctx, intent, req)), c.want, c.second)
+		require.NoError(t, tx.Commit())
 	}
 	recoverAll(t, s.Client)
 	assert.Equal(t, 2, s.stripe.EffectCount())

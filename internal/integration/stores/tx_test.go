@@ -36,8 +36,8 @@ type transaction struct {
 
 type beginFunc func(*testing.T, *sqlstore.Store) transaction
 
-func eachTx(t *testing.T, test func(*testing.T, database, beginFunc)) {
-	each(t, allDrivers(), func(t *testing.T, d database) {
+func eachTx(t *testing.T, drivers []driver, test func(*testing.T, database, beginFunc)) {
+	each(t, drivers, func(t *testing.T, d database) {
 		test(t, d, func(t *testing.T, store *sqlstore.Store) transaction {
 			tx, err := store.Begin(t.Context())
 			require.NoError(t, err)
@@ -105,7 +105,7 @@ func (s *joinedStore) Checkpoints(ctx context.Context, kind string, from, to tim
 
 // The suite goes on after every kind of conflict, so none may abort the transaction.
 func TestConformanceInsideATransaction(t *testing.T) {
-	eachTx(t, func(t *testing.T, d database, begin beginFunc) {
+	eachTx(t, allDrivers(), func(t *testing.T, d database, begin beginFunc) {
 		d.eachTable(t, func(t *testing.T, store *sqlstore.Store) idem.Store {
 			joined := &joinedStore{store: store, begin: func() transaction { return begin(t, store) }}
 			joined.rejoin()
@@ -124,11 +124,11 @@ func TestATransactionCannotBecomeAClientsStore(t *testing.T) {
 }
 
 func TestTheCallersRowsAndOursCommitTogether(t *testing.T) {
-	eachTx(t, func(t *testing.T, d database, begin beginFunc) {
+	eachTx(t, allServers(), func(t *testing.T, d database, begin beginFunc) {
 		store, db := d.open(t)
 		execute(t, db, "CREATE TABLE ledger (revision integer)")
 		revisions := func() string {
-			return value[string](t, db, "SELECT (SELECT count(*) FROM ledger) || ' ' || coalesce(max(revision), 0) FROM idem_operations")
+			return fmt.Sprint(value[int](t, db, "SELECT count(*) FROM ledger"), value[int](t, db, "SELECT coalesce(max(revision), 0) FROM idem_operations"))
 		}
 		for done, write := range []func(view idem.TxStore) error{
 			func(view idem.TxStore) error { return view.Create(t.Context(), inFlight("a")) },

@@ -6,9 +6,12 @@ import (
 	sqldriver "database/sql/driver"
 	"errors"
 	"fmt"
+	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/go-sql-driver/mysql"
 	"github.com/stretchr/testify/assert"
@@ -66,8 +69,14 @@ func TestVitessOnTwoShards(t *testing.T) {
 		{"RivalsForASubjectPayOnce", rivalsForASubjectPayOnce},
 		{"ASubjectPassesOnWhileOthersWantIt", aSubjectPassesOnWhileOthersWantIt},
 		{"ALookupWithoutItsRowBlocksNothing", aLookupWithoutItsRowBlocksNothing},
-		{"AJoinedEnqueueSeesWhatCameFirst", func(t *testing.T, _ keyspace, store *sqlstore.Store) { checkEnqueuePastTheSnapshot(t, store) }},
+		{"AnOperationIsFoundWhileItsNamesMove", anOperationIsFoundWhileItsNamesMove},
+		{"AReplacementTakesOverTheSubject", aReplacementTakesOverTheSubject},
+		{"AnOutcomeIsSavedThroughAFailover", anOutcomeIsSavedThroughAFailover},
+		{"ABrokenConnectionNeverPassesForAConflict", func(t *testing.T, k keyspace, _ *sqlstore.Store) { checkBrokenConnections(t, k.database) }},
+		{"AJoinedEnqueueSeesWhatCameFirst", func(t *testing.T, k keyspace, _ *sqlstore.Store) { checkEnqueuePastTheSnapshot(t, k.database) }},
 		{"AJoinedTransactionGoesOnAfterAConflict", aJoinedTransactionGoesOnAfterAConflict},
+		{"AConflictThatEndsTheTransactionIsAnError", aConflictThatEndsTheTransactionIsAnError},
+		{"ATransactionThatWaitsForItselfGetsAnError", aTransactionThatWaitsForItselfGetsAnError},
 		{"ALongListingIsWhole", aLongListingIsWhole},
 		{"WhatIsUnsafeIsRefusedByName", whatIsUnsafeIsRefusedByName},
 	} {
@@ -134,9 +143,106 @@ func aLookupWithoutItsRowBlocksNothing(t *testing.T, k keyspace, store *sqlstore
 			require.NoError(t, err)
 			assert.Len(t, found, 2)
 		}
+		found, err := store.List(t.Context(), idem.Query{Names: []string{"key-" + id}})
+		require.NoError(t, err)
+		assert.Len(t, found, 1, "%s is found by its key", id)
 		for _, shard := range k.shards {
 			execute(t, shard.pool(t), "DELETE FROM idem_operations WHERE id = '"+id+"'")
 		}
+	}
+}
+
+// One write can move a name from one index to another, and the shards share no snapshot.
+func anOperationIsFoundWhileItsNamesMove(t *testing.T, _ keyspace, store *sqlstore.Store) {
+	for i := range 60 {
+		op := numbered(i)
+		subject, request := "invoice-"+op.ID, "req-"+op.ID
+		op.Subject, op.HoldsSubject, op.RequestID = subject, true, request
+		require.NoError(t, store.Create(t.Context(), op))
+		var done atomic.Bool
+		queries := []idem.Query{{ClaimsOn: []string{subject}}, {Names: []string{request}}}
+		require.NoError(t, errors.Join(concurrently(1+len(queries), func(caller int) (err error) {
+			if caller == len(queries) {
+				defer done.Store(true)
+				op.Aliases, op.RequestID = []string{request}, ""
+				for err == nil && op.Revision < 3 {
+					op.Revision, op.HoldsSubject = op.Revision+1, !op.HoldsSubject
+					err = store.Update(t.Context(), op)
+				}
+				return err
+			}
+			for !done.Load() {
+				if found, err := store.List(t.Context(), queries[caller]); len(found) != 1 {
+					return errors.Join(err, fmt.Errorf("%v%v found %d", queries[caller].ClaimsOn, queries[caller].Names, len(found)))
+				}
+			}
+			return nil
+		})...))
+	}
+}
+
+// enqueueOn enqueues a transfer for an invoice, in the place of another if that is named.
+func (s shop) enqueueOn(t *testing.T, to interface {
+	Enqueue(context.Context, idem.Intent, *http.Request) (*idem.Operation, error)
+}, id, replaces string,
+) error {
+	intent, req := s.transfer(t, id)
+	intent.Subject, intent.Replaces = "invoice", replaces
+	return errOf(to.Enqueue(t.Context(), intent, req))
+}
+
+func aReplacementTakesOverTheSubject(t *testing.T, _ keyspace, store *sqlstore.Store) {
+	s := newShop(t, store, epoch)
+	require.NoError(t, s.enqueueOn(t, s, "a", ""))
+	require.NoError(t, inTx(t, store, func(view idem.TxStore) error { return s.enqueueOn(t, s.Tx(view), "b", "a") }))
+	require.ErrorIs(t, s.enqueueOn(t, s, "rival", ""), idem.ErrUnresolved)
+	require.NoError(t, s.enqueueOn(t, s, "c", "b"))
+
+	recoverAll(t, s.Client)
+	for id, want := range map[string]idem.State{"a": idem.Canceled, "b": idem.Canceled, "c": idem.Succeeded} {
+		op, err := s.Get(t.Context(), id)
+		require.NoError(t, err)
+		assert.Equal(t, want, op.State, id)
+	}
+	assert.ErrorIs(t, s.enqueueOn(t, s, "rival", ""), idem.ErrUnresolved)
+	assert.Equal(t, 1, s.stripe.EffectCount())
+}
+
+// Vitess adds a lookup's entry on one connection, and removes it on another.
+func aTransactionThatWaitsForItselfGetsAnError(t *testing.T, k keyspace, store *sqlstore.Store) {
+	s, start := newShop(t, store, epoch), time.Now()
+	require.ErrorIs(t, inTx(t, store, func(view idem.TxStore) error {
+		require.NoError(t, s.enqueueOn(t, s.Tx(view), "a", ""))
+		return s.enqueueOn(t, s.Tx(view), "b", "a")
+	}), idem.ErrUnknown)
+	assert.Less(t, time.Since(start), 20*time.Second)
+	assert.Zero(t, value[int](t, k.pool(t), "SELECT count(*) FROM idem_operations"))
+	assert.NoError(t, s.enqueueOn(t, s, "a", ""))
+}
+
+func aConflictThatEndsTheTransactionIsAnError(t *testing.T, k keyspace, _ *sqlstore.Store) {
+	store := k.failingOnce(t, "INSERT", false, &mysql.MySQLError{
+		Number: 1062, Message: "transaction rolled back to reverse changes of partial DML execution: Duplicate entry",
+	})
+	err := inTx(t, store, func(view idem.TxStore) error { return view.Create(t.Context(), inFlight("a")) })
+	require.Error(t, err)
+	assert.NotErrorIs(t, err, idem.ErrConflict)
+}
+
+func anOutcomeIsSavedThroughAFailover(t *testing.T, k keyspace, store *sqlstore.Store) {
+	for i, failure := range []*mysql.MySQLError{
+		{Number: 1105, Message: "target: payments.-80.primary: primary is not serving, there may be a reparent operation in progress"},
+		{Number: 1105, Message: "target: payments.-80.primary: no healthy tablet available"},
+		{Number: 1290, Message: "The MySQL server is running with the --super-read-only option"},
+		{Number: 2002, Message: "connect: connection refused"},
+	} {
+		op := numbered(i)
+		require.NoError(t, store.Create(t.Context(), op))
+		assert.NoError(t, k.failingOnce(t, "UPDATE", false, failure).Update(t.Context(), settled(op)))
+
+		err := k.failingOnce(t, "COMMIT", true, failure).Create(t.Context(), numbered(10+i))
+		assert.ErrorContains(t, err, "may have been committed")
+		assert.NotErrorIs(t, err, idem.ErrConflict)
 	}
 }
 
