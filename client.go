@@ -184,6 +184,9 @@ func pages(ctx context.Context, q *Query, list func(context.Context, Query) ([]*
 
 // damagedIDs returns the records that err names as unreadable, if it is about those.
 func damagedIDs(err error) []string {
+	if err == nil {
+		return nil
+	}
 	var damaged *DamagedError
 	if errors.As(err, &damaged) {
 		return damaged.IDs

@@ -36,10 +36,6 @@ func newSQLite(db *sql.DB, t tables) *sqlite {
 	return s
 }
 
-// returnsRow reports whether a change says by a row that it was applied. The others
-// say so by their count.
-func returnsRow(c change) bool { return changes[c].verb == insert && !c.follows() }
-
 func (s *sqlite) statement(c change) string {
 	d := &changes[c]
 	bind := func(sql string) string {
@@ -48,8 +44,7 @@ func (s *sqlite) statement(c change) string {
 	target := s.tables.of(d.table) + " AS stored"
 	switch d.verb {
 	case insert:
-		returning := onlyIf(returnsRow(c), " RETURNING 1")
-		return fmt.Sprintf("INSERT INTO %s (%s) VALUES (%s) %s%s", target, names(d.given), bind(d.values()), d.onConflict(), returning)
+		return fmt.Sprintf("INSERT INTO %s (%s) VALUES (%s) %s", target, names(d.given), bind(d.values()), d.onConflict())
 	case update: // IGNORE makes a taken Subject a conflict like any other.
 		return fmt.Sprintf("UPDATE OR IGNORE %s SET %s WHERE %s", target, bind(d.set), bind(d.where))
 	}
@@ -123,7 +118,7 @@ func applyRows(ctx context.Context, w *write, statement func(change) (*sql.Stmt,
 		if err != nil {
 			return err
 		}
-		changed, err := run(ctx, prepared, returnsRow(r.change), r.appendArgs(args))
+		changed, err := run(ctx, prepared, r.appendArgs(args))
 		if err != nil || (i == 0 && !changed) {
 			return err
 		}
@@ -134,14 +129,9 @@ func applyRows(ctx context.Context, w *write, statement func(change) (*sql.Stmt,
 	return nil
 }
 
-func run(ctx context.Context, statement *sql.Stmt, returnsRow bool, args []any) (changed bool, err error) {
-	if returnsRow {
-		err := statement.QueryRowContext(ctx, args...).Scan(&changed)
-		if errors.Is(err, sql.ErrNoRows) {
-			return false, nil
-		}
-		return changed, err
-	}
+// run trusts the count, in which SQLite never includes a refused row. RETURNING
+// would cost a tenth of the rate.
+func run(ctx context.Context, statement *sql.Stmt, args []any) (changed bool, err error) {
 	result, err := statement.ExecContext(ctx, args...)
 	if err != nil {
 		return false, err
