@@ -151,11 +151,13 @@ func (c *Client) askBeforeSend(ctx context.Context, op *Operation) error {
 	return nil
 }
 
+var errTooLate = errors.New("the time for the attempt ran out before it was sent")
+
 // send makes the attempt that op, which is durable, has begun, and saves its answer.
 func (c *Client) send(ctx context.Context, op *Operation, a *attempt) (*Operation, error) {
 	// The process may have been frozen since it fixed the deadline, which real
 	// time does not always show.
-	result := send.Result{Err: errors.New("the time for the attempt ran out before it was sent"), Unsent: true}
+	result := send.Result{Err: errTooLate, Unsent: true}
 	if now := c.Now(); !op.expired(now) && now.Before(op.Updated.Add(c.cfg.Retry.Timeout)) {
 		result = c.exchange(ctx, a.link, a.req, a.deadline)
 		c.watchForOutage(ctx, op, result)

@@ -2,6 +2,7 @@ package idem
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 )
@@ -186,13 +187,14 @@ func (n *notifier) deliver(notice Notice, op *Operation) {
 		}
 	})
 	var failure error
-	told := op.Clone() // The handler may change its record.
+	told := *op // The handler may change its record. Of the history, only the last entry is needed.
+	told.History = slices.Clone(op.History[max(len(op.History)-1, 0):])
 	if op.Stage() != StageHidden {
 		failure = n.callHook(ctx, "the handler", func() error { return n.handler(ctx, op) })
 	}
 	wasInTime := inTime()
 	freeSlot()
-	n.finish(notice, told, began, failure)
+	n.finish(notice, &told, began, failure)
 	if !wasInTime || !n.Now().Before(notice.DueAt) {
 		n.report(n.ctx, trouble{what: "get the handler to return"}, nil)
 		// A handler that acknowledges in its transaction cannot write an old outcome, and
