@@ -1,10 +1,6 @@
 package sqlstore
 
-import (
-	"fmt"
-	"regexp"
-	"slices"
-)
+import "fmt"
 
 // change is one way to write a row. The dialects make their statements from it.
 type change int
@@ -86,17 +82,6 @@ func replace(t *table, given []column, keyColumns int, sameKey string) definitio
 
 func assignGiven(columns []column) string {
 	return join(columns, func(c column) string { return c.name + " = given." + c.name })
-}
-
-var givenValue = regexp.MustCompile(`\bgiven\.\w+`)
-
-// substitute puts what value returns in the place of each given value in sql.
-// value gets the column and its position.
-func (d *definition) substitute(sql string, value func(c column, i int) string) string {
-	return givenValue.ReplaceAllStringFunc(sql, func(match string) string {
-		i := slices.IndexFunc(d.given, func(c column) bool { return match == "given."+c.name })
-		return value(d.given[i], i)
-	})
 }
 
 // values lists all that is given.

@@ -1,7 +1,7 @@
 package sqlstore
 
 import (
-	"fmt"
+	"cmp"
 	"slices"
 	"strings"
 )
@@ -11,83 +11,114 @@ type mysqlRows []*row
 
 func (rows mysqlRows) definition() *definition { return &changes[rows[0].change] }
 
-// literal spells the value at position i.
-func (r *row) literal(c column, i int) string {
-	switch {
+// No statement has a second table, so the stored row needs no name.
+func mysqlTemplate(c change, sql string) template {
+	return changes[c].template(strings.ReplaceAll(sql, "stored.", ""))
+}
+
+// mysqlClauses has the where and the set of each change, so that no write parses them.
+var mysqlClauses = func() (clauses [numChanges]struct{ where, set template }) {
+	for c := range numChanges {
+		clauses[c].where = mysqlTemplate(c, changes[c].where)
+		clauses[c].set = mysqlTemplate(c, cmp.Or(changes[c].set, "id = id")) // MySQL has no DO NOTHING.
+	}
+	return clauses
+}()
+
+// value writes the value that r has at position i.
+func (w *sqlWriter) value(r *row, i int) {
+	switch c := changes[r.change].given[i]; {
 	case c.kind == blob:
-		return hexLiteral(r.blob)
+		w.sql = appendHexLiteral(w.sql, r.blob)
 	case c.isNull(r.values[i]):
-		return "NULL"
+		w.text("NULL")
+	default:
+		w.sql = appendLiteral(w.sql, c.kind, r.values[i])
 	}
-	return literal(c.kind, r.values[i])
 }
 
-func (r *row) id() string { return r.literal(idColumn, 0) }
+func (w *sqlWriter) id(r *row) { w.value(r, 0) }
 
-func (rows mysqlRows) join(separator string, format func(*row) string) string {
-	parts := make([]string, len(rows))
+func (w *sqlWriter) list(rows mysqlRows, separator string, write func(*row)) {
 	for i, r := range rows {
-		parts[i] = format(r)
+		w.text(onlyIf(i > 0, separator))
+		write(r)
 	}
-	return strings.Join(parts, separator)
-}
-
-// bind fills in a part of the change's definition. No statement has a second table,
-// so the stored row needs no name.
-func (rows mysqlRows) bind(sql string, value func(c column, i int) string) string {
-	return rows.definition().substitute(strings.ReplaceAll(sql, "stored.", ""), value)
 }
 
 // condition selects the stored rows that the change applies to.
-func (rows mysqlRows) condition() string {
-	return rows.join(" OR ", func(r *row) string { return "(" + rows.bind(rows.definition().where, r.literal) + ")" })
+func (w *sqlWriter) condition(rows mysqlRows) {
+	w.list(rows, " OR ", func(r *row) {
+		w.text("(")
+		w.fill(mysqlClauses[r.change].where, func(i int) { w.value(r, i) })
+		w.text(")")
+	})
 }
 
-// given is an expression for the value at position i, in whichever row is being updated.
-func (rows mysqlRows) given(c column, i int) string {
-	differs := func(r *row) bool { return c.kind == blob || r.values[i] != rows[0].values[i] }
-	if !slices.ContainsFunc(rows[1:], differs) {
-		return rows[0].literal(c, i)
+// given writes an expression for the value at position i, in whichever row is being updated.
+func (w *sqlWriter) given(rows mysqlRows, i int) {
+	isBlob := rows.definition().given[i].kind == blob
+	if !slices.ContainsFunc(rows[1:], func(r *row) bool { return isBlob || r.values[i] != rows[0].values[i] }) {
+		w.value(rows[0], i)
+		return
 	}
-	return "CASE id " + rows.join(" ", func(r *row) string { return "WHEN " + r.id() + " THEN " + r.literal(c, i) }) + " END"
+	w.text("CASE id")
+	for _, r := range rows {
+		w.text(" WHEN ")
+		w.id(r)
+		w.text(" THEN ")
+		w.value(r, i)
+	}
+	w.text(" END")
 }
 
-// statement returns the SQL that writes the rows. An update or a delete of several
-// rows does not test their condition again: the caller has locked them by it.
+// statement returns the SQL that writes the rows.
 func (m *mysql) statement(rows mysqlRows) string {
-	d := rows.definition()
-	if d.verb == insert {
-		return m.insert(rows)
-	}
+	name := m.tables.of(rows.definition().table)
+	return writeSQL(func(w *sqlWriter) {
+		if rows.definition().verb == insert {
+			w.insert(name, rows)
+		} else {
+			w.updateOrDelete(name, rows)
+		}
+	})
+}
+
+// updateOrDelete does not test the condition of several rows again: the caller has locked them by it.
+func (w *sqlWriter) updateOrDelete(table string, rows mysqlRows) {
 	// Without the hint MySQL may scan a small table, and lock all of it.
-	name := m.tables.of(d.table)
-	target, condition := name+forceIndex(byID), "id IN ("+rows.join(", ", (*row).id)+")"
-	if len(rows) == 1 {
-		target, condition = name, rows.condition()
+	several := len(rows) > 1
+	hint := onlyIf(several, forceIndex(byID))
+	if rows.definition().verb == update {
+		w.text("UPDATE ", table, hint, " SET ")
+		w.fill(mysqlClauses[rows[0].change].set, func(i int) { w.given(rows, i) })
+	} else {
+		w.text("DELETE ", onlyIf(several, table), " FROM ", table, hint)
 	}
-	if d.verb == update {
-		return "UPDATE " + target + " SET " + rows.bind(d.set, rows.given) + " WHERE " + condition
+	w.text(" WHERE ")
+	if !several {
+		w.condition(rows)
+		return
 	}
-	return "DELETE " + onlyIf(len(rows) > 1, name) + " FROM " + target + " WHERE " + condition
+	w.text("id IN (")
+	w.list(rows, ", ", w.id)
+	w.text(")")
 }
 
 // insert does not use IGNORE, which would also hide errors other than a duplicate.
-func (m *mysql) insert(rows mysqlRows) string {
-	d := rows.definition()
-	values := rows.join(", ", func(r *row) string {
-		literals := make([]string, len(d.given))
-		for i, c := range d.given {
-			literals[i] = r.literal(c, i)
+func (w *sqlWriter) insert(table string, rows mysqlRows) {
+	c, given := rows[0].change, rows.definition().given
+	w.text("INSERT INTO ", table, " (", names(given), ") VALUES ")
+	w.list(rows, ", ", func(r *row) {
+		w.text("(")
+		for i := range given {
+			w.text(onlyIf(i > 0, ", "))
+			w.value(r, i)
 		}
-		return "(" + strings.Join(literals, ", ") + ")"
+		w.text(")")
 	})
-	sql := fmt.Sprintf("INSERT INTO %s (%s) VALUES %s", m.tables.of(d.table), names(d.given), values)
-	if !rows[0].change.follows() {
-		return sql
+	if c.follows() {
+		w.text(" ON DUPLICATE KEY UPDATE ")
+		w.fill(mysqlClauses[c].set, func(i int) { w.text("VALUES(", given[i].name, ")") })
 	}
-	set := d.set
-	if set == "" {
-		set = "id = given.id"
-	}
-	return sql + " ON DUPLICATE KEY UPDATE " + rows.bind(set, func(c column, _ int) string { return "VALUES(" + c.name + ")" })
 }

@@ -22,19 +22,23 @@ type mysqlSyntax struct {
 
 func (m mysqlSyntax) isSharded() bool { return m.sharded }
 
-func hexLiteral(value []byte) string { return "X'" + hex.EncodeToString(value) + "'" }
+func appendHexLiteral(sql, value []byte) []byte {
+	return append(hex.AppendEncode(append(sql, "X'"...), value), '\'')
+}
 
-// literal spells a value that is not NULL. Numbers and times come from our own formats.
-func literal(kind sqlType, value string) string {
+// appendLiteral spells a value that is not NULL. Numbers and times come from our own formats.
+func appendLiteral(sql []byte, kind sqlType, value string) []byte {
 	switch kind {
 	case integer, boolean:
-		return value
+		return append(sql, value...)
 	case timestamp:
 		date, clock, _ := strings.Cut(strings.TrimSuffix(value, "Z"), "T")
-		return "'" + date + " " + clock + "'"
+		return append(sql, "'"+date+" "+clock+"'"...)
 	}
-	return hexLiteral([]byte(value))
+	return appendHexLiteral(sql, []byte(value))
 }
+
+func literal(kind sqlType, value string) string { return string(appendLiteral(nil, kind, value)) }
 
 // literalList is the kind of a parameter that set has spelled already.
 const literalList sqlType = -1
@@ -50,7 +54,7 @@ func (m mysqlSyntax) complete(query statement) statement {
 		case '`':
 			return match
 		case '\'':
-			return hexLiteral(nil) // MariaDB has an sql_mode in which '' is NULL.
+			return literal(text, "") // MariaDB has an sql_mode in which '' is NULL.
 		}
 		position, kindNumber, _ := strings.Cut(match[1:], ":")
 		n, _ := strconv.Atoi(position) // The pattern has matched both numbers.

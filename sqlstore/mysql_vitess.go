@@ -56,8 +56,8 @@ func (m *mysql) insertThenTakeSubject(ctx context.Context, on sqlSession, r *row
 	if err != nil {
 		return nil, err
 	}
-	subject := r.literal(operations.columns[i], i)
-	return result, on.exec(ctx, "UPDATE "+m.tables.of(operations)+" SET held_subject = "+subject+" WHERE id = "+r.id())
+	subject, id := literal(text, r.values[i]), literal(text, r.values[0])
+	return result, on.exec(ctx, "UPDATE "+m.tables.of(operations)+" SET held_subject = "+subject+" WHERE id = "+id)
 }
 
 // impatient is a session whose writes time out.

@@ -93,7 +93,7 @@ func (m *mysql) failIfLocked(ctx context.Context, on session, r *row) error {
 	for _, x := range []index{{table: d.table, columns: "id"}, byKey, byHeldSubject} {
 		i := slices.IndexFunc(d.given, func(c column) bool { return c.name == x.first() })
 		if i >= 0 && r.values[i] != "" {
-			probes = append(probes, fmt.Sprintf("(SELECT 1 FROM %s WHERE %s = %s FOR UPDATE NOWAIT)", m.through(x), x.first(), r.literal(d.given[i], i)))
+			probes = append(probes, fmt.Sprintf("(SELECT 1 FROM %s WHERE %s = %s FOR UPDATE NOWAIT)", m.through(x), x.first(), literal(text, r.values[i])))
 		}
 	}
 	if len(probes) == 0 {
@@ -209,7 +209,6 @@ func (m *mysql) apply(ctx context.Context, on sqlSession, w *write) error {
 // decide writes the first row of w, and sets the result.
 func (m *mysql) decide(ctx context.Context, on sqlSession, w *write) error {
 	w.result = conflicted
-	rows := mysqlRows{&w.rows[0]}
 	result, err := m.execFirstRow(ctx, on, w)
 	if isDuplicate(err) {
 		return nil
@@ -221,8 +220,11 @@ func (m *mysql) decide(ctx context.Context, on sqlSession, w *write) error {
 	if err == nil && count == 0 && w.change() == updateNotice {
 		// MySQL does not count a row that has the new values already. Every other
 		// update changes the revision.
-		const unchanged = " AND due_at = given.due_at AND leased = given.leased AND tries = given.tries"
-		count, err = queryOne[int64](ctx, on, "SELECT count(*) FROM "+m.tables.of(outbox)+" WHERE "+rows.condition()+rows.bind(unchanged, rows.given))
+		unchanged := changes[updateNotice].where + " AND due_at = given.due_at AND leased = given.leased AND tries = given.tries"
+		count, err = queryOne[int64](ctx, on, writeSQL(func(sql *sqlWriter) {
+			sql.text("SELECT count(*) FROM ", m.tables.of(outbox), " WHERE ")
+			sql.fill(mysqlTemplate(updateNotice, unchanged), func(i int) { sql.value(&w.rows[0], i) })
+		}))
 	}
 	if count > 0 {
 		w.result = applied
@@ -301,7 +303,11 @@ func (m *mysql) decideAll(ctx context.Context, on sqlSession, group []*write) (e
 // The others are deferred, because a row that another transaction holds looks the same.
 func (m *mysql) lockMatches(ctx context.Context, on session, group []*write) ([]*write, error) {
 	rows := firstRows(group)
-	query := "SELECT id FROM " + m.through(index{table: rows.definition().table}) + " WHERE " + rows.condition() + " FOR UPDATE SKIP LOCKED"
+	query := writeSQL(func(sql *sqlWriter) {
+		sql.text("SELECT id FROM ", m.through(index{table: rows.definition().table}), " WHERE ")
+		sql.condition(rows)
+		sql.text(" FOR UPDATE SKIP LOCKED")
+	})
 	locked := make(map[string]bool, len(group))
 	var id string
 	err := on.query(ctx, statement{sql: query}, []any{&id}, func() error {
