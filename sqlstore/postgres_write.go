@@ -170,39 +170,32 @@ func (s shape) blobsParam() int {
 // appendArrays appends a parameter for each column of the rows. A blob goes to blobs,
 // and the arrays have its start and length: in an array it would take twice the bytes.
 func appendArrays(args []any, blobs []byte, rows []*row) ([]any, []byte) {
-	scratch := make([]byte, 0, 48*len(rows))
-	addArray := func(length int, element func(array []byte, i int) []byte) {
-		scratch = appendArray(scratch[:0], length, element)
+	scratch := make([]byte, 0, 64*len(rows))
+	addArray := func(element func(array []byte, i int) []byte) {
+		scratch = appendArray(scratch[:0], len(rows), element)
 		args = append(args, string(scratch))
 	}
 	for n, c := range changes[rows[0].change].given {
 		if c.kind != blob {
-			// unnest fills a short array up with NULL, and many columns have nothing else.
-			length := len(rows)
-			for length > 0 && c.isNull(rows[length-1].values[n]) {
-				length--
-			}
-			addArray(length, func(array []byte, i int) []byte { return c.appendElement(array, rows[i].values[n]) })
+			addArray(func(array []byte, i int) []byte {
+				if c.isNull(rows[i].values[n]) {
+					return append(array, "NULL"...)
+				}
+				if c.kind != text {
+					return append(array, rows[i].values[n]...)
+				}
+				return appendQuoted(array, rows[i].values[n])
+			})
 			continue
 		}
-		addArray(len(rows), func(array []byte, i int) []byte {
+		addArray(func(array []byte, i int) []byte {
 			start := len(blobs) + 1
 			blobs = append(blobs, rows[i].blob...)
 			return strconv.AppendInt(array, int64(start), 10)
 		})
-		addArray(len(rows), func(array []byte, i int) []byte { return strconv.AppendInt(array, int64(len(rows[i].blob)), 10) })
+		addArray(func(array []byte, i int) []byte { return strconv.AppendInt(array, int64(len(rows[i].blob)), 10) })
 	}
 	return args, blobs
-}
-
-func (c column) appendElement(array []byte, value string) []byte {
-	switch {
-	case c.isNull(value):
-		return append(array, "NULL"...)
-	case c.kind == text:
-		return appendQuoted(array, value)
-	}
-	return append(array, value...)
 }
 
 // unnest turns what appendArrays wrote into rows named given, and returns the number
