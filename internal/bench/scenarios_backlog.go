@@ -74,7 +74,7 @@ func (u *suite) backlog(ctx context.Context) error {
 			return added, s.verify(ctx, size)
 		}}
 	}
-	heats := []heat{heatOf("River", riverQueue), heatOf("idem", idemQueue(0)), heatOf("idem with Concurrency 256", idemQueue(256))}
+	heats := []heat{heatOf("River", riverQueue), heatOf("idem", idemQueue(0)), heatOf("idem with as many workers", idemQueue(riverWorkers))}
 	if err := u.report(u.takeTurns(ctx, heats...)); err != nil {
 		return err
 	}
