@@ -1,7 +1,6 @@
 package sqlstore
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 )
@@ -19,8 +18,11 @@ func mysqlTemplate(c change, sql string) template {
 // mysqlClauses has the where and the set of each change, so that no write parses them.
 var mysqlClauses = func() (clauses [numChanges]struct{ where, set template }) {
 	for c := range numChanges {
-		clauses[c].where = mysqlTemplate(c, changes[c].where)
-		clauses[c].set = mysqlTemplate(c, cmp.Or(changes[c].set, "id = id")) // MySQL has no DO NOTHING.
+		set := changes[c].set
+		if set == "" && c.follows() {
+			set = "id = given.id" // MySQL has no DO NOTHING, and Vitess takes only this form.
+		}
+		clauses[c].where, clauses[c].set = mysqlTemplate(c, changes[c].where), mysqlTemplate(c, set)
 	}
 	return clauses
 }()

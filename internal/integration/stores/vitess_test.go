@@ -107,13 +107,16 @@ func rivalsForASubjectPayOnce(t *testing.T, k keyspace, store *sqlstore.Store) {
 
 // One write locks the row and then the lookup, and the other does the opposite.
 func aSubjectPassesOnWhileOthersWantIt(t *testing.T, _ keyspace, store *sqlstore.Store) {
+	// If one fails to free the Subject, the others must not wait for ever.
+	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
+	defer cancel()
 	var holder sync.Mutex
 	require.NoError(t, errors.Join(concurrently(4, func(i int) error {
 		op := numbered(i)
 		op.Subject, op.HoldsSubject = "invoice", true
 		err := idem.ErrConflict
 		for errors.Is(err, idem.ErrConflict) {
-			err = store.Create(t.Context(), op)
+			err = store.Create(ctx, op)
 		}
 		if err != nil {
 			return err
