@@ -147,15 +147,6 @@ type recentChecks struct {
 	passed map[any]bool
 }
 
-// identity is the driver's connection, only to know it again.
-func identity(conn *sql.Conn) (driverConn any) {
-	_ = conn.Raw(func(c any) error { // If conn is closed, its next statement says so.
-		driverConn = c
-		return nil
-	})
-	return driverConn
-}
-
 func (r *recentChecks) ensure(conn any, check func() error) error {
 	r.mu.Lock()
 	if time.Since(r.since) > checkLifetime {

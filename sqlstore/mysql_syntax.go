@@ -97,13 +97,17 @@ func forceIndex(x index) string {
 	return " FORCE INDEX (" + indexName(x) + ")"
 }
 
+// anyClaim is for a search without a snapshot. A Subject may have been taken since the held ones were read.
+const anyClaim = "claims_subject = TRUE"
+
 func (m mysqlSyntax) lookup(x index, set int) string {
 	from, condition := m.through(x), where(x.first()+" "+m.members(set), x.where)
 	switch {
 	case m.sharded && x == byClaim:
 		// A lookup on the Subject would grow with every operation that has had it.
-		// A held claim counts too: it may have been taken since that index was read.
-		from, condition = m.referenced(set), where("subject = name", "claims_subject = TRUE")
+		from, condition = m.referenced(set), where("subject = name", anyClaim)
+	case m.locks && x == byClaim:
+		condition = where("subject "+m.members(set), anyClaim)
 	case m.sharded && m.locks && x.unique:
 		// Vitess would read its lookup from the snapshot. This asks every shard.
 		i := slices.IndexFunc(lookupVindexes, func(l lookupVindex) bool { return l.index == x })

@@ -19,18 +19,16 @@ func (m *mysql) commit(ctx context.Context, writes []*write) error {
 			if err := m.commitOn(ctx, conn, writes); err != nil || !m.needsFlush(writes...) {
 				return err
 			}
-			if err := m.flush(ctx, conn); err != nil {
-				return failedCommit{err} // Other writes of the batch are made.
-			}
-			return nil
+			return m.flush(ctx, conn)
 		})
 	})
 }
 
 // needsFlush reports a conflict that may rest on what a crash would lose. InnoDB shows
-// a commit before it flushes it, and only a binary log is flushed earlier.
+// a commit before it flushes it, and only a binary log is flushed earlier. The commit
+// of a write that was applied has flushed all earlier ones.
 func (m *mysql) needsFlush(writes ...*write) bool {
-	return m.noBinlog.Load() && slices.ContainsFunc(writes, func(w *write) bool { return w.result == conflicted })
+	return m.noBinlog.Load() && hasResult(writes, conflicted) && !hasResult(writes, applied)
 }
 
 // flush returns nil once every earlier commit is durable.
@@ -132,7 +130,7 @@ func transact(ctx context.Context, conn *sql.Conn, writes []*write, work func() 
 		return err
 	}
 	err := work()
-	if err != nil || !slices.ContainsFunc(writes, func(w *write) bool { return w.result == applied }) {
+	if err != nil || !hasResult(writes, applied) {
 		cleanUp(ctx, conn, "ROLLBACK")
 		if err != nil {
 			return rowError{err}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"database/sql/driver"
+	"reflect"
 	"sync/atomic"
 	"time"
 )
@@ -41,6 +42,19 @@ func withConn(ctx context.Context, db *sql.DB, use func(*sql.Conn) error) error 
 // discard keeps a connection from going back to the pool.
 func discard(conn *sql.Conn) {
 	_ = conn.Raw(func(any) error { return driver.ErrBadConn }) // That error is the signal.
+}
+
+// identity returns the driver's connection, only to know it again. If that cannot be
+// compared, it returns a value that equals no other.
+func identity(conn *sql.Conn) any {
+	var found any = new(byte)
+	_ = conn.Raw(func(driverConn any) error { // If conn is closed, its next statement says so.
+		if reflect.TypeOf(driverConn).Kind() == reflect.Pointer {
+			found = driverConn
+		}
+		return nil
+	})
+	return found
 }
 
 // remotePool is the pool of a database across a network, where a connection can fall

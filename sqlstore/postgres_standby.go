@@ -4,7 +4,6 @@ import (
 	"context"
 	"database/sql"
 	"errors"
-	"slices"
 	"time"
 )
 
@@ -27,13 +26,20 @@ const (
 // standby is what a statement saw of synchronous replication.
 type standby struct{ required, connected bool }
 
+// askForStandby is for after a statement that has failed, and so has returned no rows.
+func askForStandby(ctx context.Context, on session) (seen standby, err error) {
+	query := statement{sql: "SELECT " + standbyRequired + ", " + standbyConnected}
+	err = on.query(ctx, query, []any{&seen.required, &seen.connected}, func() error { return nil })
+	return seen, err
+}
+
 // inDoubt reports whether the standby may lack what the callers are about to rely on.
 // After a conflict that is the row in the way, whose own wait may have been canceled.
 func (s standby) inDoubt(writes []*write, took time.Duration) bool {
 	if !s.required {
 		return false
 	}
-	return !s.connected || took > briefCommit || slices.ContainsFunc(writes, func(w *write) bool { return w.result == conflicted })
+	return !s.connected || took > briefCommit || hasResult(writes, conflicted)
 }
 
 // waitAtCommit is a statement after which a commit waits for the standby, and so for

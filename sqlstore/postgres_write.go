@@ -26,7 +26,10 @@ func (p *postgres) commit(ctx context.Context, writes []*write) error {
 				return err
 			})
 			if mode == modeAlone && subjectTaken(writes[0], err) {
-				return nil
+				err = p.atomically(ctx, conn, func(on session) (err error) {
+					seen, err = askForStandby(ctx, on)
+					return err
+				})
 			}
 			if err == nil && seen.inDoubt(writes, time.Since(start)) {
 				return p.confirm(ctx, conn)
@@ -53,7 +56,9 @@ func (p *postgres) writeIn(ctx context.Context, tx session, w *write) error {
 	}
 	seen, err := p.apply(ctx, tx, []*write{w}, modeJoined)
 	if guarded && subjectTaken(w, err) {
-		err = tx.exec(ctx, "ROLLBACK TO SAVEPOINT idem")
+		if err = tx.exec(ctx, "ROLLBACK TO SAVEPOINT idem"); err == nil {
+			seen, err = askForStandby(ctx, tx)
+		}
 	}
 	if guarded && err == nil {
 		err = tx.exec(ctx, "RELEASE SAVEPOINT idem")

@@ -122,8 +122,7 @@ func applyRows(ctx context.Context, w *write, statement func(change) (*sql.Stmt,
 		if err != nil || (i == 0 && !changed) {
 			return err
 		}
-		// A caller who gives up now could commit an outcome without its notice.
-		ctx = context.WithoutCancel(ctx)
+		ctx = context.WithoutCancel(ctx) // Only the first row can have to wait for the lock.
 	}
 	w.result = applied
 	return nil
@@ -145,6 +144,26 @@ func (s *sqlite) writeIn(ctx context.Context, tx session, w *write) error {
 	if !ok {
 		return errors.New("a pgx.Tx cannot join a store on SQLite")
 	}
+	// An interrupt would roll back the caller's whole transaction. It has the lock, so nothing waits.
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	ctx = context.WithoutCancel(ctx)
+	if len(w.rows) == 1 {
+		return s.applyIn(ctx, caller, w)
+	}
+	// After an error SQLite goes on, and the caller could commit an outcome without its notice.
+	if err := tx.exec(ctx, "SAVEPOINT idem"); err != nil {
+		return err
+	}
+	err := s.applyIn(ctx, caller, w)
+	if err != nil {
+		err = errors.Join(err, tx.exec(ctx, "ROLLBACK TO SAVEPOINT idem"))
+	}
+	return errors.Join(err, tx.exec(ctx, "RELEASE SAVEPOINT idem"))
+}
+
+func (s *sqlite) applyIn(ctx context.Context, tx sqlSession, w *write) error {
 	var last *sql.Stmt
 	closeLast := func() {
 		if last != nil {
@@ -154,7 +173,7 @@ func (s *sqlite) writeIn(ctx context.Context, tx session, w *write) error {
 	defer closeLast()
 	return applyRows(ctx, w, func(c change) (_ *sql.Stmt, err error) {
 		closeLast()
-		last, err = caller.on.PrepareContext(context.WithoutCancel(ctx), s.statements[c])
+		last, err = tx.on.PrepareContext(ctx, s.statements[c])
 		return last, err
 	})
 }

@@ -5,7 +5,6 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"reflect"
 	"slices"
 	"time"
 )
@@ -46,17 +45,9 @@ func checkSQLiteVersion(version string) error {
 
 // configure makes the settings that are needed once for a connection.
 func (s *sqlite) configure(ctx context.Context, conn *sql.Conn) error {
-	var identity any
-	if err := conn.Raw(func(driverConn any) error {
-		if reflect.TypeOf(driverConn).Kind() == reflect.Pointer {
-			identity = driverConn
-		}
-		return nil
-	}); err != nil {
-		return err
-	}
+	id := identity(conn)
 	s.mu.Lock()
-	known := identity != nil && slices.Contains(s.configured, identity)
+	known := slices.Contains(s.configured, id)
 	s.mu.Unlock()
 	if known {
 		return nil
@@ -80,7 +71,7 @@ func (s *sqlite) configure(ctx context.Context, conn *sql.Conn) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.configured = slices.Insert(s.configured[:min(len(s.configured), maxConfigured-1)], 0, identity)
+	s.configured = slices.Insert(s.configured[:min(len(s.configured), maxConfigured-1)], 0, id)
 	return nil
 }
 

@@ -85,7 +85,10 @@ func PostgresUpgrade(options ...Option) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return upgradeScript(newPostgres(nil, t), t), nil
+	// An earlier snapshot would hide the outcomes that are written while the script waits for the table.
+	// Outside a transaction the LOCK fails, before anything is changed.
+	start := script([]string{"SET TRANSACTION ISOLATION LEVEL READ COMMITTED", "LOCK TABLE " + t.of(operations)})
+	return start + upgradeScript(newPostgres(nil, t), t), nil
 }
 
 // SQLiteUpgrade is [PostgresUpgrade] for SQLite.

@@ -67,6 +67,10 @@ func (r result) err() error {
 	return nil
 }
 
+func hasResult(writes []*write, r result) bool {
+	return slices.ContainsFunc(writes, func(w *write) bool { return w.result == r })
+}
+
 func newWrite(c change, blob []byte, values ...string) *write {
 	return &write{rows: append(make([]row, 0, 2), row{c, values, blob})}
 }

@@ -45,7 +45,7 @@ func run(ctx context.Context, args []string, out, progress io.Writer) (err error
 	flags.SetOutput(progress)
 	cpuProfile := flags.String("cpuprofile", "", "write a CPU profile of the run to this `file`")
 	memProfile := flags.String("memprofile", "", "write a profile of the run's allocations to this `file`")
-	heap := flags.Uint("heap", 0, "hold this many `MiB` of live heap, as a service does; with none, the collector runs after every 2 MB or so")
+	heap := flags.Uint("heap", 0, "hold this many `MiB` of heap without pointers, which makes garbage collection nearly free; with none, the collector runs after every 2 MB or so")
 	action := commands[args[0]](flags, l)
 	if err := flags.Parse(args[1:]); err != nil {
 		return err

@@ -92,15 +92,20 @@ func (s *stage) drain(ctx context.Context, q queue, size int64) (time.Duration, 
 	if err := s.exec(ctx, postgres, "ANALYZE"); err != nil {
 		return 0, err
 	}
+	db, err := s.open(postgres)
+	if err != nil {
+		return 0, err
+	}
 	began := time.Now()
 	if err := q.start(); err != nil {
 		return 0, err
 	}
-	err := await(ctx, func() (bool, error) {
+	err = await(ctx, func() (bool, error) {
 		if q.worked.Load() < size {
 			return false, nil
 		}
-		left, err := s.queryNumber(ctx, postgres, q.unfinished)
+		var left int
+		err := db.QueryRowContext(ctx, q.unfinished).Scan(&left)
 		return left == 0, err
 	})
 	return time.Since(began), err

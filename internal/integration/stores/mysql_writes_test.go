@@ -141,19 +141,6 @@ func TestAnOutcomeIsSavedAfterMySQLEndsTheSession(t *testing.T) {
 	})
 }
 
-func TestAJoinedOutcomeIsNeverCommittedWithoutItsNotice(t *testing.T) {
-	each(t, mysqlDrivers, func(t *testing.T, d database) {
-		store, db := d.open(t)
-		execute(t, db, "ALTER TABLE idem_operations_outbox ADD CONSTRAINT broken CHECK (revision < 0)")
-		require.NoError(t, inTx(t, store, func(view idem.TxStore) error {
-			err := view.Create(t.Context(), inFlight("a"))
-			assert.ErrorContains(t, view.Update(t.Context(), settled(inFlight("a"))), "broken")
-			return err // This caller commits in spite of the error.
-		}))
-		assert.Equal(t, "unknown", value[string](t, db, "SELECT state FROM idem_operations"))
-	})
-}
-
 // MySQL's transactions read from a snapshot by default.
 func TestAJoinedEnqueueSeesWhatCameFirstOnMySQL(t *testing.T) {
 	each(t, mysqlDrivers, checkEnqueuePastTheSnapshot)

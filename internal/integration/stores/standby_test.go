@@ -3,6 +3,7 @@ package stores
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"testing"
 	"time"
 
@@ -70,11 +71,16 @@ func TestAWriteThatTheSynchronousStandbyLacksIsNotAcknowledged(t *testing.T) {
 	for _, driver := range postgresDrivers {
 		store, _ := database{driver, address}.open(t)
 		id := func(name string) string { return string(driver) + "-" + name }
-		create := func(name string) error {
+		briefly := func(write func(context.Context, *idem.Operation) error, op *idem.Operation) error {
 			ctx, cancel := context.WithTimeout(t.Context(), 300*time.Millisecond)
 			defer cancel()
-			return store.Create(ctx, inFlight(id(name)))
+			return write(ctx, op)
 		}
+		create := func(name string) error { return briefly(store.Create, inFlight(id(name))) }
+		holder, rival := inFlight(id("holder")), inFlight(id("rival"))
+		holder.Subject, holder.HoldsSubject, rival.Subject = id("invoice"), true, id("invoice")
+		require.NoError(t, store.Create(t.Context(), rival))
+		rival.Revision, rival.HoldsSubject = 2, true
 		require.NoError(t, store.Create(t.Context(), inFlight(id("confirmed"))))
 		require.ErrorIs(t, store.Create(t.Context(), inFlight(id("confirmed"))), idem.ErrConflict)
 		require.NoError(t, standby.Stop())
@@ -82,25 +88,32 @@ func TestAWriteThatTheSynchronousStandbyLacksIsNotAcknowledged(t *testing.T) {
 		require.ErrorIs(t, create("repeated"), context.DeadlineExceeded)
 		stop := cancelWaits(t, admin)
 		assert.ErrorIs(t, create("canceled"), context.DeadlineExceeded)
+		assert.ErrorIs(t, briefly(store.Create, holder), context.DeadlineExceeded)
 		assert.Positive(t, stop())
+		assert.ErrorIs(t, briefly(store.Update, rival), context.DeadlineExceeded, "a conflict would say that the holder is safe")
 		require.NoError(t, errOf(store.Get(t.Context(), id("repeated"))), "the primary shows it")
 		assert.ErrorIs(t, create("repeated"), context.DeadlineExceeded, "a conflict would say that the record is safe")
 
 		// In a caller's transaction, it is the commit that waits.
-		committed := make(chan error, 1)
-		go func() {
-			committed <- inTx(t, store, func(view idem.TxStore) error {
-				assert.ErrorIs(t, view.Create(t.Context(), inFlight(id("repeated"))), idem.ErrConflict)
-				return nil
-			})
-		}()
+		committed := make(chan error, 2)
+		for _, write := range []func(idem.TxStore) error{
+			func(view idem.TxStore) error { return view.Create(t.Context(), inFlight(id("repeated"))) },
+			func(view idem.TxStore) error { return view.Update(t.Context(), rival) },
+		} {
+			go func() {
+				committed <- inTx(t, store, func(view idem.TxStore) error {
+					assert.ErrorIs(t, write(view), idem.ErrConflict)
+					return nil
+				})
+			}()
+		}
 		select {
 		case err := <-committed:
 			t.Fatal("the transaction did not wait for the standby: ", err)
 		case <-time.After(200 * time.Millisecond):
 		}
 		require.NoError(t, standby.Restart())
-		require.NoError(t, <-committed)
+		require.NoError(t, errors.Join(<-committed, <-committed))
 		assert.ErrorIs(t, store.Create(t.Context(), inFlight(id("repeated"))), idem.ErrConflict)
 	}
 }

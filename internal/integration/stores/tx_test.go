@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -181,5 +182,23 @@ func TestSQLiteTransactionsThatReadFirstWaitTheirTurn(t *testing.T) {
 			return errors.Join(err, store.Tx(tx).Update(t.Context(), settled(op)), tx.Commit())
 		})...))
 		assert.Equal(t, 24, value[int](t, db, countSettled))
+	})
+}
+
+// PostgreSQL is left out, because it commits nothing after an error.
+func TestAJoinedOutcomeIsNeverCommittedWithoutItsNotice(t *testing.T) {
+	each(t, slices.Concat(mysqlDrivers, sqliteDrivers), func(t *testing.T, d database) {
+		store, db := d.open(t)
+		breakOutbox := "ALTER TABLE idem_operations_outbox ADD CONSTRAINT broken CHECK (revision < 0)"
+		if slices.Contains(sqliteDrivers, d.driver) {
+			breakOutbox = "CREATE TRIGGER broken BEFORE INSERT ON idem_operations_outbox BEGIN SELECT RAISE(ABORT, 'broken'); END"
+		}
+		execute(t, db, breakOutbox)
+		require.NoError(t, inTx(t, store, func(view idem.TxStore) error {
+			err := view.Create(t.Context(), inFlight("a"))
+			assert.ErrorContains(t, view.Update(t.Context(), settled(inFlight("a"))), "broken")
+			return err // This caller commits in spite of the error.
+		}))
+		assert.Equal(t, "unknown", value[string](t, db, "SELECT state FROM idem_operations"))
 	})
 }

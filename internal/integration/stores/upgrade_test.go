@@ -5,7 +5,9 @@ import (
 	"database/sql"
 	sqldriver "database/sql/driver"
 	"errors"
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -160,5 +162,27 @@ func TestADamagedRecordSurvivesAnUpgradeAndKeepsItsSubject(t *testing.T) {
 		intent.ID = "another"
 		assert.Error(t, errOf(s.Do(t.Context(), intent, req)))
 		assert.Zero(t, s.stripe.WriteCount())
+	})
+}
+
+// The script waits for an old pod's write. Its copy of the outcomes must then see that write.
+func TestTheUpgradeScriptKeepsAnOutcomeThatItWaitedFor(t *testing.T) {
+	each(t, []driver{pgxStdlib}, func(t *testing.T, d database) {
+		loadFixture(t, d, 1)
+		admin := d.pool(t)
+		oldPod, err := admin.Begin()
+		require.NoError(t, err)
+		id := value[string](t, admin, "SELECT min(id) FROM idem_operations WHERE tell_at IS NULL")
+		execute(t, oldPod, "UPDATE idem_operations SET tell_at = now() WHERE id = '"+id+"'")
+		execute(t, admin, "ALTER DATABASE "+value[string](t, admin, "SELECT current_database()")+" SET default_transaction_isolation = 'repeatable read'")
+
+		var upgrade sync.WaitGroup
+		upgrade.Go(func() { applyUpgradeScript(t, d) })
+		require.Eventually(t, func() bool {
+			return value[bool](t, admin, "SELECT EXISTS (SELECT FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock')")
+		}, time.Minute, time.Millisecond)
+		require.NoError(t, oldPod.Commit())
+		upgrade.Wait()
+		assert.Equal(t, 1, value[int](t, admin, "SELECT count(*) FROM idem_operations_outbox WHERE id = '"+id+"'"))
 	})
 }
