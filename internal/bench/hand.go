@@ -63,9 +63,9 @@ func byHand(pool *pgxpool.Pool, work workload, send sender) operation {
 }
 
 // handSQLite keeps to one connection. SQLite has one writer, and more of them
-// would only sleep in its busy handler. Its cache and its log are as large as idem's.
+// would only sleep in its busy handler.
 func handSQLite(ctx context.Context, s *stage) (operation, error) {
-	db, err := s.open(sqlite, "journal_mode(WAL)", "synchronous(FULL)", "cache_size(-16000)", "wal_autocheckpoint(4000)")
+	db, err := s.open(sqlite, "journal_mode(WAL)", "synchronous(FULL)")
 	if err != nil {
 		return nil, err
 	}
